@@ -1,0 +1,27 @@
+"""Networks, losses and weights in plain PyTorch. `load` is the library interface."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from .errors import UserError
+
+if TYPE_CHECKING:
+    from .predictor import Predictor
+
+__all__ = ["UserError", "load"]
+
+
+def load(checkpoint: str | os.PathLike[str], device: str | None = None, **inference: Any) -> "Predictor[Any]":
+    """Load a model. Call it with an array or a path to get a mask and targets, or boxes.
+
+    Args:
+        checkpoint: a run folder, or a `.safetensors`, `.ckpt` or `.onnx` file.
+        device: a torch device; by default a GPU if there is one.
+        inference: settings that replace the stored ones, such as `threshold`.
+    """
+    import torch
+
+    from .weights import load_predictor
+
+    return load_predictor(Path(checkpoint), device or ("cuda" if torch.cuda.is_available() else "cpu"), inference)

@@ -1,0 +1,60 @@
+"""What passes between data, networks and metrics."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+
+class SegBatch(NamedTuple):
+    """Infrared training crops."""
+
+    images: Tensor  # (B, 1, H, W) float32, normalised
+    masks: Tensor  # (B, 1, H, W) float32, 0 or 1
+
+
+class BoxTargets(NamedTuple):
+    """Labels of a batch, padded to one length N. A label of -1 is padding."""
+
+    boxes: Tensor  # (B, N, 4) xyxy pixels
+    labels: Tensor  # (B, N) int64
+    ignored: Tensor  # (B, N) bool: a crowd or group region
+
+    @property
+    def real(self) -> Tensor:
+        return (self.labels >= 0) & ~self.ignored
+
+
+class FogBatch(NamedTuple):
+    """Aligned training views, as (B, 3, H, W) uint8. A view that nothing reads is None."""
+
+    foggy: Tensor
+    clear: Tensor | None
+    high: Tensor | None  # `windows` at twice the resolution
+    windows: list[tuple[int, int]]  # top and left of the part of `foggy` that `high` shows
+    targets: BoxTargets
+
+
+class Boxes(NamedTuple):
+    """The labelled objects of one image, in its own pixels. N may be 0."""
+
+    boxes: np.ndarray  # (N, 4) xyxy
+    labels: np.ndarray  # (N,) indices into the class names
+    ignored: np.ndarray  # (N,) bool
+    areas: np.ndarray  # (N,) the area that decides between small, medium and large
+
+
+class Detections(NamedTuple):
+    """The predicted objects of one image, in its own pixels, best first."""
+
+    boxes: np.ndarray  # (N, 4) xyxy
+    scores: np.ndarray  # (N,)
+    labels: np.ndarray  # (N,) indices into the class names
+
+
+class EvalBatch(NamedTuple):
+    """Whole images at their own sizes, as the reader gave them."""
+
+    ids: list[int]  # positions in the split
+    images: list[np.ndarray]
+    truths: list[Any]  # masks or Boxes

@@ -1,0 +1,57 @@
+"""The encoder E with its neck and head: all that is kept for inference."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Literal
+
+from pydantic import PositiveInt, validate_call
+from torch import Tensor, nn
+
+from ..batches import BoxTargets
+from ..errors import UserError
+from .anchor_free import AnchorFreeHead
+from .anchors import AnchorHead
+from .encoder import Encoder
+from .neck import Neck
+
+
+class DetectionNetwork(nn.Module, ABC):
+    """What the fog task needs of a network. Images are (B, 3, H, W) float RGB in [0, 255]."""
+
+    @abstractmethod
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """(B, A, 4) xyxy candidate boxes and their (B, A, classes) scores, before NMS."""
+
+    @abstractmethod
+    def learn(self, images: Tensor, targets: BoxTargets) -> tuple[dict[str, Tensor], list[Tensor]]:
+        """The detection losses by name, and the encoder's maps for guidance and texture."""
+
+    def load_pretrained(self, file: Path | None) -> None:
+        raise UserError(f"{type(self).__name__} has no pretrained weights. Set model.pretrained=false.")
+
+
+class FogDetector(DetectionNetwork):
+    @validate_call
+    def __init__(
+        self,
+        classes: PositiveInt,
+        backbone: str,
+        head: Literal["anchors", "anchor_free"],
+        width: PositiveInt,
+        fusion: bool = True,
+        enrichment: bool = True,
+    ) -> None:
+        super().__init__()
+        self.encoder = Encoder(backbone)
+        self.neck = Neck(self.encoder.channels, width, fusion, enrichment)
+        self.head = AnchorHead(width, classes) if head == "anchors" else AnchorFreeHead(width, classes)
+
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        return self.head.decode(self.head(self.neck(self.encoder(images))))
+
+    def learn(self, images: Tensor, targets: BoxTargets) -> tuple[dict[str, Tensor], list[Tensor]]:
+        features = self.encoder(images)
+        return self.head.loss(self.head(self.neck(features)), targets), features
+
+    def load_pretrained(self, file: Path | None) -> None:
+        self.encoder.load_pretrained(file)

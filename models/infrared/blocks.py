@@ -1,0 +1,78 @@
+"""The bodies of MFEU-Net's stages, and the block that wraps them. All keep the shape (B, C, H, W)."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ..layers import ConvNorm, resize_like
+from .attention import MCSAM
+
+
+def halve(maps: Tensor) -> Tensor:
+    return F.max_pool2d(maps, 2, ceil_mode=True)
+
+
+class Residual(nn.Module):
+    """ResNet's basic layer, with `convs` convolutions on its branch."""
+
+    def __init__(self, channels: int, convs: int, kernel: int = 3) -> None:
+        super().__init__()
+        self.branch = nn.Sequential(*(ConvNorm(channels, channels, kernel, relu=n < convs - 1) for n in range(convs)))
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return self.branch(maps).add_(maps).relu_()
+
+
+class RSU(nn.Module):
+    """A small U-Net of residual layers that halves its input `depth` times."""
+
+    def __init__(self, channels: int, depth: int, convs: int) -> None:
+        super().__init__()
+        self.down = nn.ModuleList(Residual(channels, convs) for _ in range(depth))
+        self.bottom = Residual(channels, convs)
+        self.up = nn.ModuleList(Residual(channels, convs) for _ in range(depth))
+
+    def forward(self, maps: Tensor) -> Tensor:
+        skips = []
+        for layer in self.down:
+            skips.append(layer(maps))
+            maps = halve(skips[-1])
+        maps = self.bottom(maps)
+        for layer in self.up:
+            skip = skips.pop()
+            maps = layer(resize_like(maps, skip).add_(skip))
+        return maps
+
+
+class Inception(nn.Module):
+    """Four branches of C/4 channels with growing receptive fields, fused by a 1x1 convolution."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        part = max(channels // 4, 1)
+        self.branches = nn.ModuleList(
+            [
+                ConvNorm(channels, part),
+                nn.Sequential(ConvNorm(channels, part), ConvNorm(part, part, 3)),
+                nn.Sequential(ConvNorm(channels, part), ConvNorm(part, part, 3), ConvNorm(part, part, 3)),
+                nn.Sequential(nn.MaxPool2d(3, 1, 1), ConvNorm(channels, part)),
+            ]
+        )
+        self.fuse = ConvNorm(4 * part, channels)
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return self.fuse(torch.cat([branch(maps) for branch in self.branches], dim=1))
+
+
+class Block(nn.Module):
+    """1x1 convolution, body and MCSAM, plus the 1x1 convolution's output."""
+
+    def __init__(self, inputs: int, channels: int, body: nn.Module, attention: bool) -> None:
+        super().__init__()
+        self.entry = ConvNorm(inputs, channels)
+        self.body = body
+        self.attention = MCSAM(channels) if attention else nn.Identity()
+
+    def forward(self, maps: Tensor) -> Tensor:
+        maps = self.entry(maps)
+        return maps + self.attention(self.body(maps))

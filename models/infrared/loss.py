@@ -1,0 +1,44 @@
+"""Dice + focal loss (Eq. 4 to 6), from logits, in float32."""
+
+from typing import Literal
+
+import torch
+import torch.nn.functional as F
+from pydantic import NonNegativeFloat
+from torch import Tensor
+
+from ..layers import resize_like
+from ..settings import Fraction, Settings
+
+SMOOTHING = 1e-5
+
+
+def dice(logits: Tensor, masks: Tensor, dims: tuple[int, ...], smoothing: float = SMOOTHING) -> Tensor:
+    probabilities = logits.sigmoid()
+    overlap = (probabilities * masks).sum(dims)
+    return (1 - (2 * overlap + smoothing) / (probabilities.sum(dims) + masks.sum(dims) + smoothing)).mean()
+
+
+class DiceFocal(Settings):
+    """The loss of MFEU-Net."""
+
+    alpha: Fraction = 0.75
+    gamma: NonNegativeFloat = 2.0
+    focal_over: Literal["pixels", "targets"] = "pixels"  # what the focal term's sum is divided by
+    side_weight: NonNegativeFloat = 0.0
+
+    def __call__(self, outputs: list[Tensor], masks: Tensor) -> dict[str, Tensor]:
+        """The loss terms by name, from a network's outputs and (B, 1, H, W) masks of 0 and 1."""
+        logits = outputs[0].float()
+        terms = {"dice": dice(logits, masks, (0, 1, 2, 3)), "focal": self.focal(logits, masks)}
+        if len(outputs) > 1:
+            # Logits are enlarged because a mask that is shrunk loses its smallest targets.
+            sides = [dice(resize_like(side.float(), masks), masks, (0, 1, 2, 3)) for side in outputs[1:]]
+            terms["side"] = self.side_weight * torch.stack(sides).mean()
+        return terms
+
+    def focal(self, logits: Tensor, masks: Tensor) -> Tensor:
+        wrongness = logits * (1 - 2 * masks)
+        weights = (1 - self.alpha) + (2 * self.alpha - 1) * masks
+        total = (weights * (self.gamma * F.logsigmoid(wrongness)).exp() * F.softplus(wrongness)).sum()
+        return total / (masks.sum().clamp(min=1) if self.focal_over == "targets" else masks.numel())

@@ -1,0 +1,89 @@
+"""The base of the one path from an image to a prediction."""
+
+import os
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Generic, Self, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from .card import Card
+from .images import checked, read_image
+from .layers import folded
+from .settings import Settings
+
+Prediction = TypeVar("Prediction")
+
+STRIDE = 32  # Inputs are padded to a multiple of this, so that every stage halves exactly.
+BATCH_PIXELS = {"cpu": 1 << 18, "cuda": 1 << 22}
+
+
+def has_bf16(device: torch.device) -> bool:
+    """Whether the hardware itself computes in bfloat16. Emulating it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+class Predictor(nn.Module, ABC, Generic[Prediction]):
+    """A network with its pre- and post-processing.
+
+    Attributes:
+        graph: from a prepared batch to raw results. It holds the network, and is what gets exported.
+        card: everything but the tensors that a weights file holds.
+        bf16: trade float32 for speed. Scores are never computed this way.
+    """
+
+    channels: ClassVar[int]
+    outputs: ClassVar[tuple[str, ...]]
+    settings: Settings
+
+    def __init__(self, graph: nn.Module, card: Card) -> None:
+        super().__init__()
+        self.graph = graph.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.card = card
+        self.bf16 = False
+
+    @property
+    def network(self) -> nn.Module:
+        return self.graph.get_submodule("network")
+
+    @property
+    def device(self) -> torch.device:
+        return next((tensor.device for tensor in (*self.parameters(), *self.buffers())), torch.device("cpu"))
+
+    @abstractmethod
+    def predict(self, images: Sequence[np.ndarray]) -> list[Prediction]:
+        """Predict images of any sizes, as `read_image` gives them."""
+
+    def forward(self, image: np.ndarray | str | os.PathLike[str]) -> Prediction:
+        """Predict one image file, or one (H, W) or (H, W, 3) RGB array."""
+        pixels = checked(image, "The array") if isinstance(image, np.ndarray) else read_image(Path(image))
+        return self.predict([pixels])[0]
+
+    def for_inference(self, device: torch.device | str) -> Self:
+        self.graph = folded(self.graph).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return self.eval()
+
+    @torch.no_grad()
+    def run(self, inputs: Sequence[np.ndarray]) -> list[tuple[Tensor, ...]]:
+        """The graph's outputs for each prepared (H, W, C) input. Inputs of one size share a batch."""
+        device = self.device
+        by_shape = defaultdict(list)
+        for index, array in enumerate(inputs):
+            by_shape[array.shape].append(index)
+        results: list[Any] = [None] * len(inputs)
+        for (height, width, _), indices in by_shape.items():
+            count = max(1, BATCH_PIXELS.get(device.type, BATCH_PIXELS["cpu"]) // (height * width))
+            for start in range(0, len(indices), count):
+                chosen = indices[start : start + count]
+                batch = torch.from_numpy(np.stack([inputs[index] for index in chosen])).to(device)
+                with torch.autocast(device.type, torch.bfloat16, enabled=self.bf16):
+                    outputs = self.graph(batch.permute(0, 3, 1, 2).float())
+                for index, *result in zip(chosen, *outputs, strict=True):
+                    results[index] = tuple(result)
+        return results

@@ -1,0 +1,102 @@
+"""Writing and reading weights: `.safetensors` files, and the copy inside a checkpoint."""
+
+import json
+import pickle
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from pydantic import ValidationError
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor, nn
+
+from .card import FORMAT_VERSION, Card
+from .errors import UserError
+from .files import atomic
+from .predictor import Predictor
+from .registry import build
+
+WEIGHTS_FILE = "model.safetensors"
+CHECKPOINT_FILE = "checkpoints/last.ckpt"
+CARD_KEY = "faintsight"
+
+
+def locate(path: Path) -> Path:
+    """The weights file that `checkpoint=` stands for."""
+    for candidate in (path, path / WEIGHTS_FILE, path / CHECKPOINT_FILE):
+        if candidate.is_file():
+            return candidate
+    cause = "holds no weights" if path.exists() else "does not exist"
+    raise UserError(f"{path} {cause}. Give a run folder, or a .safetensors, .ckpt or .onnx file.")
+
+
+def parse_card(text: str, path: Path) -> Card:
+    try:
+        if json.loads(text)["format_version"] > FORMAT_VERSION:
+            raise UserError(f"{path} was written by a newer Faintsight. Upgrade to read it.")
+        return Card.model_validate_json(text)
+    except (ValidationError, ValueError, KeyError, TypeError) as error:
+        raise UserError(f"{path} does not describe a Faintsight model. Give weights that a run wrote.") from error
+
+
+def save_weights(path: Path, card: Card, state: Mapping[str, Tensor]) -> None:
+    tensors = {
+        name: tensor.detach().cpu().clone(memory_format=torch.contiguous_format) for name, tensor in state.items()
+    }
+    with atomic(path) as partial:
+        partial.write_bytes(save(tensors, {CARD_KEY: card.model_dump_json()}))
+
+
+def read_checkpoint(path: Path) -> dict[str, Any]:
+    """A checkpoint's tensors and plain values. Anything else in it is refused, not run."""
+    try:
+        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+    except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, KeyError, IndexError) as error:
+        raise UserError(
+            f"{path} is damaged, or holds more than tensors. Give a whole file that a run wrote."
+        ) from error
+    if not isinstance(checkpoint, dict) or not {CARD_KEY, "inference_weights"} <= checkpoint.keys():
+        raise UserError(f"{path} is not a Faintsight checkpoint. Give weights that a run wrote.")
+    return checkpoint
+
+
+def read_weights(path: Path) -> tuple[Card, dict[str, Tensor]]:
+    path = locate(path)
+    if path.suffix.lower() == ".ckpt":
+        checkpoint = read_checkpoint(path)
+        return parse_card(checkpoint[CARD_KEY], path), checkpoint["inference_weights"]
+    try:
+        with safe_open(path, "pt") as file:
+            return parse_card((file.metadata() or {}).get(CARD_KEY, ""), path), {
+                n: file.get_tensor(n) for n in list(file.keys())
+            }
+    except SafetensorError as error:
+        raise UserError(f"{path} is not a whole .safetensors file ({error}). Give weights that a run wrote.") from error
+
+
+def read_card(path: Path) -> Card:
+    return load_predictor(path, "cpu", {}).card if path.suffix.lower() == ".onnx" else read_weights(path)[0]
+
+
+def load_fitting(network: nn.Module, state: Mapping[str, Tensor]) -> list[str]:
+    """Load the tensors whose names and shapes fit, and name those of the network that stay as they were."""
+    own = network.state_dict()
+    fitting = {name: tensor for name, tensor in state.items() if name in own and own[name].shape == tensor.shape}
+    return list(network.load_state_dict(fitting, strict=False).missing_keys)
+
+
+def load_predictor(path: Path, device: torch.device | str, inference: Mapping[str, Any]) -> Predictor[Any]:
+    """Weights or an exported graph, ready to predict. `inference` replaces stored settings."""
+    if path.suffix.lower() == ".onnx":
+        from .exported import load_exported
+
+        return load_exported(locate(path), inference)
+    card, state = read_weights(path)
+    predictor = build(card.with_inference(inference))
+    if missing := load_fitting(predictor.network, state):
+        raise UserError(
+            f"{path} has no fitting {missing[0]} for the network {card.network}. Give the model= it was trained with."
+        )
+    return predictor.for_inference(device)
