@@ -1,0 +1,139 @@
+"""Cityscapes and Foggy Cityscapes, straight from the official folders."""
+
+import re
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+from scipy import ndimage
+
+from datamodules.fog.folder import FogData
+from datamodules.fog.scattering import Prior
+from datamodules.fog.scene import Annotations, Labelled, Scene
+from models.errors import UserError
+from models.files import find_child, list_files, read_json
+from models.images import pixel_hash, read_image
+
+CLASSES = {24: "person", 25: "rider", 26: "car", 27: "truck", 28: "bus", 31: "train", 32: "motorcycle", 33: "bicycle"}
+CLEAR = "_leftImg8bit"
+FARTHEST = 1000.0  # metres
+_FOGGY = re.compile(r"(.+)_leftImg8bit_foggy(?:DBF)?_beta_(\d*\.?\d+)")
+
+
+def sibling(image: Path, folder: str, ending: str) -> Path:
+    """The file of `leftImg8bit/<split>/<city>/<stem>_leftImg8bit.png` in another of the top folders."""
+    return image.parents[3].joinpath(folder, *image.parts[-3:-1], image.stem.removesuffix(CLEAR) + ending)
+
+
+def measured_distance(image: Path) -> np.ndarray | None:
+    """(H, W) metres from a frame's disparity and camera files, if it has them. Holes take the nearest value."""
+    if not image.stem.endswith(CLEAR) or len(image.parents) < 4:
+        return None
+    disparity_file, camera_file = (
+        sibling(image, "disparity", "_disparity.png"),
+        sibling(image, "camera", "_camera.json"),
+    )
+    if not disparity_file.is_file() or not (stored := read_image(disparity_file)).any():
+        return None
+    camera = read_json(camera_file)
+    nearest = ndimage.distance_transform_edt(stored == 0, return_distances=False, return_indices=True)
+    disparity = (stored[tuple(nearest)].astype(np.float32) - 1) / 256
+    scale = camera["extrinsic"]["baseline"] * camera["intrinsic"]["fx"]
+    return np.asarray(scale / disparity.clip(scale / FARTHEST), np.float32)
+
+
+def instance_boxes(ids: np.ndarray) -> list[Labelled]:
+    """Boxes around each instance's visible pixels. A bare label id is a group, and so an ignored region."""
+    ids = ids.astype(np.int32)
+    areas, objects = np.bincount(ids.ravel()), []
+    for number, window in enumerate(ndimage.find_objects(ids), 1):
+        name = CLASSES.get(number if number < 1000 else number // 1000)
+        if window is None or name is None:
+            continue
+        top, left = window[0].start, window[1].start
+        # One id covers all groups of a class, wherever they are; one box around them would hide the street between.
+        groups = ndimage.label(ids[window] == number, np.ones((3, 3)))[0] if number < 1000 else None
+        for rows, columns in [] if groups is None else ndimage.find_objects(groups):
+            objects.append(
+                Labelled(name, (left + columns.start, top + rows.start, left + columns.stop, top + rows.stop), True)
+            )
+        if groups is None:
+            objects.append(Labelled(name, (left, top, window[1].stop, window[0].stop), area=float(areas[number])))
+    return objects
+
+
+class Cityscapes(FogData):
+    where_to_get = (
+        "With an account at https://www.cityscapes-dataset.com, download leftImg8bit_trainvaltest.zip, "
+        "leftImg8bit_trainvaltest_foggy.zip and gtFine_trainvaltest.zip and unpack them there, "
+        "or give their folder as data.root=DIR."
+    )
+
+    def _files(self, *folders: str) -> list[Path]:
+        """The images of `train` and `val`. The official `test` has no public labels."""
+        top = find_child(self.settings.root, *folders)
+        return [path for split in ("train", "val") for path in list_files(top / split, {".png"})] if top else []
+
+    def annotations(self, faults: list[str]) -> Annotations:
+        root, settings = self.settings.root, self.settings
+        clear = {
+            path.stem.removesuffix(CLEAR): path for path in self._files("leftImg8bit") if path.stem.endswith(CLEAR)
+        }
+        if not clear:
+            raise UserError(f"{root} has no images in leftImg8bit/train or leftImg8bit/val.\n{self.where_to_get}")
+        twins: dict[str, dict[float, Path]] = defaultdict(dict)
+        for path in [] if settings.generate_fog else self._files("leftImg8bit_foggy", "leftImg8bit_foggyDBF"):
+            if named := _FOGGY.fullmatch(path.stem):
+                twins[named[1]][float(named[2])] = path
+                if named[1] not in clear:
+                    faults.append(
+                        f"{path} has no clear twin {named[1]}{CLEAR}.png. Add it to leftImg8bit, or remove this file."
+                    )
+        present = sorted({beta for files in twins.values() for beta in files})
+        for beta in [] if settings.generate_fog else settings.densities:
+            if beta and beta not in present:
+                raise UserError(
+                    f"{root} has no foggy images of density {beta}; it has {', '.join(map(str, present)) or 'none'}. "
+                    "Unpack leftImg8bit_trainvaltest_foggy.zip there, choose another data.beta, or set "
+                    "data.generate_fog=true."
+                )
+        scenes = [
+            Scene(
+                f"{path.parts[-3]}/{path.parts[-2]}/{stem}",
+                path,
+                sibling(path, "gtFine", "_gtFine_instanceIds.png"),
+                twins=twins[stem],
+            )
+            for stem, path in clear.items()
+        ]
+        return Annotations("Cityscapes", scenes, {name: number for number, name in CLASSES.items()})
+
+    def curve_densities(self) -> list[float]:
+        """Generated fog and the published files are not put on one curve."""
+        densities = super().curve_densities()
+        if self.settings.generate_fog:
+            return densities
+        return [beta for beta in densities if not beta or all(beta in scene.twins for scene in self.splits["test"])]
+
+    def distance(self, scene: Scene) -> np.ndarray | Prior:
+        measured = measured_distance(scene.image)
+        return self.settings.prior if measured is None else measured
+
+    def inspect(self, sample: Scene) -> None:
+        assert sample.annotation is not None
+        ids = read_image(sample.annotation)
+        if ids.ndim != 2 or ids.dtype == np.uint8:
+            raise UserError(
+                f"{sample.annotation} is not a 16-bit image of instance ids. Restore it from gtFine_trainvaltest.zip."
+            )
+        sample.objects, sample.size = instance_boxes(ids), ids.shape[::-1]
+        super().inspect(sample)
+        if sample.beta and not self.settings.generate_fog:
+            if sample.beta not in sample.twins:
+                raise UserError(
+                    f"{sample.image} has no foggy twin of density {sample.beta}. Unpack the foggy images again."
+                )
+            foggy = self.pixels(sample.twins[sample.beta])
+            if foggy.shape[:2] != ids.shape:
+                raise UserError(f"{sample.twins[sample.beta]} has another size than {sample.image}. Unpack it again.")
+            sample.twin_digest = pixel_hash(foggy)

@@ -1,0 +1,47 @@
+"""Fog by the atmospheric scattering model: I = J t + A (1 - t), with t = exp(-beta distance)."""
+
+import hashlib
+from typing import Literal
+
+import cv2
+import numpy as np
+
+from datamodules.splits import comparable
+
+Prior = Literal["ground", "radial"]
+
+GRID = 64  # Priors are drawn on a grid relative to the image, so every resolution shows the same fog.
+NEAR, FAR, HORIZON = 20.0, 150.0, 0.5  # Metres at the lower edge and at the horizon; the horizon's height.
+RADIAL_NEAR, RADIAL_FAR = 25.0, 70.0  # Metres in the corners and at the centre.
+PATCHINESS = 0.2
+AIRLIGHT = (0.7, 0.95)
+
+
+def fixed_generator(stem: str) -> np.random.Generator:
+    """The generator of an image's validation and test fog: a function of its name alone."""
+    return np.random.default_rng(list(hashlib.sha256(comparable(stem).encode()).digest()[:16]))
+
+
+def prior_distance(prior: Prior, rng: np.random.Generator) -> np.ndarray:
+    """(GRID, GRID) metres: the prior times smooth noise."""
+    y, x = (np.indices((GRID, GRID), np.float32) + 0.5) / GRID
+    if prior == "ground":
+        distance = 1 / (1 / FAR + (1 / NEAR - 1 / FAR) * (y - HORIZON).clip(0) / (1 - HORIZON))
+    else:
+        distance = RADIAL_FAR - (RADIAL_FAR - RADIAL_NEAR) * np.hypot(x - 0.5, y - 0.5) * 2**0.5
+    noise = cv2.resize(rng.standard_normal((4, 4), np.float32), (GRID, GRID), interpolation=cv2.INTER_CUBIC)
+    return np.asarray(distance * np.exp(PATCHINESS * noise), np.float32)
+
+
+def add_fog(image: np.ndarray, beta: float, distance: np.ndarray | Prior, rng: np.random.Generator) -> np.ndarray:
+    """Fog an (H, W, 3) uint8 image.
+
+    Args:
+        beta: attenuation per metre. Visibility is about 3 / beta metres.
+        distance: metres at any resolution, or the prior to draw them from.
+    """
+    airlight = 255 * (rng.uniform(*AIRLIGHT) + rng.uniform(-0.015, 0.015, 3))
+    metres = prior_distance(distance, rng) if isinstance(distance, str) else distance
+    transmission = cv2.resize(np.exp(-beta * metres).astype(np.float32), image.shape[1::-1])
+    veil = np.tile(airlight.round().astype(np.uint8), (*image.shape[:2], 1))
+    return cv2.blendLinear(image, veil, transmission, 1 - transmission)
