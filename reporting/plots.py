@@ -1,0 +1,70 @@
+"""Charts in one style."""
+
+import io
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from reporting.document import SCORES, Picture
+
+_STYLE: Any = {
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.alpha": 0.3,
+    "font.size": 9,
+    "legend.frameon": False,
+}
+Series = Mapping[str, tuple[Any, Any]]
+
+
+def plain(text: str) -> str:
+    """Keep matplotlib from reading users' text as a formula, or a leading underscore as "hide"."""
+    return text.replace("$", r"\$").removeprefix("_")
+
+
+def chart(name: str, caption: str, draw: Callable[[Axes], Any], height: float = 3.2, **axes: Any) -> Picture:
+    """A picture of what `draw` puts on one pair of axes, which take `axes` as properties."""
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure = Figure((4.6, height), dpi=150, layout="constrained")
+        plot = figure.subplots()
+        draw(plot)
+        plot.set(**axes)
+        if len(plot.get_legend_handles_labels()[1]) > 1:
+            plot.legend(fontsize=7)
+        stream = io.BytesIO()
+        figure.savefig(stream, format="png", pil_kwargs={"compress_level": 3})
+    return Picture(name, caption, stream.getvalue())
+
+
+def lines(name: str, caption: str, series: Series, marker: str = "", **axes: Any) -> Picture:
+    def draw(plot: Axes) -> None:
+        for label, (x, y) in series.items():
+            plot.plot(x, y, marker=marker, markersize=3, linewidth=1.2, label=plain(label))
+
+    return chart(name, caption, draw, **axes)
+
+
+def histogram(name: str, caption: str, values: Sequence[float], xlabel: str) -> Picture:
+    return chart(name, caption, lambda plot: plot.hist(values, 30), xlabel=xlabel, ylabel="count")
+
+
+def training_curves(rows: Mapping[int, Mapping[str, float]]) -> list[Picture]:
+    keys = dict.fromkeys(key for row in rows.values() for key in row)
+
+    def series(chosen: Callable[[str], bool]) -> Series:
+        points = {key: [(step, row[key]) for step, row in rows.items() if key in row] for key in keys if chosen(key)}
+        return {key.partition("/")[2]: ([x for x, _ in pairs], [y for _, y in pairs]) for key, pairs in points.items()}
+
+    terms = series(lambda key: key.startswith("train/"))
+    scores = series(lambda key: key.startswith("val/") and SCORES.get(key[4:], ("", 0))[1] == 1)
+    pictures = [lines("losses", "Loss terms during training.", terms, xlabel="update", yscale="log")] if terms else []
+    if scores:
+        pictures.append(lines("validation", "Validation scores during training.", scores, "o", xlabel="update"))
+    return pictures
