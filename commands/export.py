@@ -1,0 +1,20 @@
+"""Export weights as ONNX."""
+
+import torch
+
+from commands.wiring.config import required
+from commands.wiring.dispatch import Config
+from commands.wiring.folders import check_output, claim_output, shown
+from commands.wiring.networks import trained_predictor
+from models.errors import UserError, log
+from models.exported import export
+
+
+def run(cfg: Config) -> None:
+    if required(cfg, "checkpoint", "RUN").suffix.lower() == ".onnx":
+        raise UserError(f"{cfg['checkpoint']} is exported already. Give a run folder as checkpoint=.")
+    check_output(cfg)
+    predictor = trained_predictor(cfg, torch.device("cpu"))
+    path = claim_output(cfg) / "model.onnx"
+    export(predictor, path)
+    log.info("Wrote %s", shown(path))

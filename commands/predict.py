@@ -1,0 +1,112 @@
+"""Predict images and videos, and write masks or boxes with overlays."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from itertools import islice
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+
+from commands.wiring.config import required
+from commands.wiring.dispatch import Config
+from commands.wiring.folders import check_output, claim_output, shown
+from commands.wiring.networks import trained_predictor
+from commands.wiring.ranks import own_device
+from datamodules.sources import Source, Video, find_sources
+from models.errors import UserError, log
+from models.images import read_image
+from models.predictor import Predictor
+from reporting.predictions import FILES, PredictionFiles, Recorder
+from reporting.video import video_writer
+
+T = TypeVar("T")
+MAX_WORKERS = 8
+GPU_CHUNK = 16
+
+
+class Pipeline:
+    """Workers that each read, predict and write. On a CPU that is faster than all cores on one small image."""
+
+    def __init__(
+        self, predictor: Predictor[Any], files: PredictionFiles, record: Recorder, overlays: bool, workers: int
+    ) -> None:
+        self.predictor, self.files, self.record, self.overlays, self.workers = (
+            predictor,
+            files,
+            record,
+            overlays,
+            workers,
+        )
+        self.faults: list[str] = []
+        self.done = 0
+
+    def in_order(self, work: Callable[[list[T]], list[Any]], items: Iterable[T]) -> Iterator[Any]:
+        """The results of `work` on chunks of the items, with only a few chunks in memory."""
+        remaining, size = iter(items), 1 if self.predictor.device.type == "cpu" else GPU_CHUNK
+        threads = max(torch.get_num_threads() // self.workers, 1)
+        pending: deque[Any] = deque()
+        with ThreadPoolExecutor(self.workers, initializer=torch.set_num_threads, initargs=(threads,)) as pool:
+            while (chunk := list(islice(remaining, size))) or pending:
+                pending.extend([pool.submit(work, chunk)] if chunk else [])
+                if len(pending) > 2 * self.workers or not chunk:
+                    yield from pending.popleft().result()
+
+    def images(self, sources: list[Source]) -> None:
+        def work(chunk: list[Source]) -> list[tuple[Source, Any]]:
+            images = {}
+            for source in chunk:
+                try:
+                    images[source] = read_image(source.path)
+                except UserError as error:
+                    self.faults.append(str(error))
+            predictions = self.predictor.predict(list(images.values()))
+            for (source, image), prediction in zip(images.items(), predictions, strict=True):
+                self.files.write_pictures(source.stem, image, prediction, self.overlays)
+            return list(zip(images, predictions, strict=True))
+
+        for source, prediction in self.in_order(work, sources):
+            self.record(source.name, None, prediction)
+            self.done += 1
+
+    def video(self, source: Source) -> None:
+        def work(frames: list[np.ndarray]) -> list[tuple[Any, np.ndarray | None]]:
+            pairs = zip(frames, self.predictor.predict(frames), strict=True)
+            return [(found, self.files.overlay(frame, found) if self.overlays else None) for frame, found in pairs]
+
+        video, path = Video(source.path), self.files.folder / "overlays" / f"{source.stem}.mp4"
+        with video_writer(path, video.fps) if self.overlays else nullcontext(id) as append:
+            for number, (prediction, overlay) in enumerate(self.in_order(work, video.frames())):
+                self.record(source.name, number, prediction)
+                append(overlay)
+                self.done += 1
+        self.faults += filter(None, [video.fault])
+
+
+def run(cfg: Config) -> None:
+    sources = find_sources(required(cfg, "source", "PATH"))
+    check_output(cfg)
+    predictor = trained_predictor(cfg, own_device(cfg))
+    files = FILES[predictor.card.task](claim_output(cfg), predictor.card)
+    images, videos = (
+        [source for source in sources if not source.is_video],
+        [source for source in sources if source.is_video],
+    )
+    threads = torch.get_num_threads()
+    with files.tables() as record:
+        pipeline = Pipeline(
+            predictor, files, record, cfg["overlays"], min(threads, MAX_WORKERS if videos else len(images), MAX_WORKERS)
+        )
+        pipeline.images(images)
+        for video in videos:
+            torch.set_num_threads(threads)
+            try:
+                pipeline.video(video)
+            except UserError as error:
+                pipeline.faults.append(str(error))
+    torch.set_num_threads(threads)
+    log.info("Found %d %s in %d images.\nFiles: %s", files.count, files.found, pipeline.done, shown(files.folder))
+    if pipeline.faults:
+        raise UserError("\n".join(sorted(pipeline.faults)))

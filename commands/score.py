@@ -1,0 +1,53 @@
+"""Score predictions from anywhere: two mask folders, or COCO results and annotations."""
+
+from pathlib import Path
+
+from commands.wiring.config import required
+from commands.wiring.dispatch import Config
+from commands.wiring.folders import check_output, claim_output
+from commands.wiring.scoring import publish
+from metrics.per_image import Results, scalars
+from models.errors import UserError
+from reporting.document import Document
+
+
+def _masks(predictions: Path, truth: Path, cfg: Config, document: Document) -> Results:
+    from datamodules.infrared.scored import mask_pairs
+    from metrics.infrared import InfraredMetrics
+    from models.infrared.segmenter import SegmenterSettings
+    from reporting.infrared import curves
+
+    given = {} if cfg["inference"]["threshold"] is None else {"threshold": cfg["inference"]["threshold"]}
+    graded, pairs = mask_pairs(predictions, truth)
+    metric = InfraredMetrics(SegmenterSettings.parse(given, "inference").threshold, curves=graded)
+    for index, (probabilities, mask) in enumerate(pairs):
+        metric.update([index], [probabilities], [mask])
+    results = metric.compute()
+    document.pictures += curves(results) if graded else []
+    return results
+
+
+def _boxes(predictions: Path, truth: Path, cfg: Config, document: Document) -> Results:
+    from datamodules.fog.scored import box_pairs
+    from metrics.detection import DetectionMetrics
+    from reporting.fog import class_table, precision_recall
+
+    classes, detections, truths = box_pairs(predictions, truth)
+    metric = DetectionMetrics(len(classes))
+    metric.update(range(len(truths)), detections, truths)
+    results = metric.compute()
+    document.tables.append(class_table(results, classes))
+    document.pictures.append(precision_recall(results, classes))
+    return results
+
+
+def run(cfg: Config) -> None:
+    predictions, truth = required(cfg, "predictions", "PATH"), required(cfg, "truth", "PATH")
+    for path in (predictions, truth):
+        if not path.exists():
+            raise UserError(f"{path} does not exist. Give two folders of masks, or two COCO JSON files.")
+    check_output(cfg)
+    document = Document("Scores")
+    results = (_boxes if truth.suffix.lower() == ".json" else _masks)(predictions, truth, cfg, document)
+    document.summary = f"{predictions} against {truth}: {len(results['image_id'])} images."
+    publish(claim_output(cfg), scalars(results, "test"), document)

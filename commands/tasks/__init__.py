@@ -1,0 +1,16 @@
+"""The two tasks. Commands ask these objects what to do, and import only the one that they need."""
+
+import pkgutil
+from typing import TYPE_CHECKING
+
+from commands.wiring.dispatch import Config
+
+if TYPE_CHECKING:
+    from commands.tasks.base import Task
+
+_TASKS = {"infrared": "commands.tasks.infrared:InfraredTask", "fog": "commands.tasks.fog:FogTask"}
+
+
+def task_for(cfg: Config) -> "Task":
+    task: Task = pkgutil.resolve_name(_TASKS[cfg["task"]])(cfg)
+    return task

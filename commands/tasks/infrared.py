@@ -1,0 +1,91 @@
+"""Infrared small targets: masks from single frames."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from commands.tasks.base import Task, TrainHelper
+from commands.wiring.dispatch import Config
+from datamodules.base import DataSettings
+from datamodules.infrared.augment import AugmentSettings
+from datamodules.infrared.benchmarks import Irstd1k, Mfirst, Sirst
+from datamodules.infrared.demo import InfraredDemo
+from datamodules.infrared.folder import InfraredData
+from lightning_modules.infrared import InfraredTraining
+from metrics.infrared import InfraredMetrics
+from metrics.per_image import Results
+from models.card import Card
+from models.files import write_csv
+from models.infrared.loss import DiceFocal
+from models.infrared.segmenter import Segmenter
+from reporting import infrared, overlays, plots
+from reporting.document import Document, Table
+
+DATASETS = {"sirst": Sirst, "mfirst": Mfirst, "irstd1k": Irstd1k, "mfeu_demo": InfraredDemo}
+
+
+class InfraredTask(Task):
+    headline = "iou"
+
+    def __init__(self, cfg: Config) -> None:
+        super().__init__(cfg)
+        self.settings = DataSettings.parse(cfg["data"], "data")
+        self.augment, self.loss = AugmentSettings.parse(cfg["augment"], "augment"), DiceFocal.parse(cfg["loss"], "loss")
+
+    def data(self, card: Card | None = None) -> InfraredData:
+        return DATASETS.get(self.settings.name, InfraredData)(self.settings, self.augment, self.cfg["seed"])
+
+    def inference(self) -> dict[str, Any]:
+        return {}
+
+    def training(self, predictor: Segmenter, data: InfraredData, train_helper: TrainHelper) -> InfraredTraining:
+        return InfraredTraining(predictor, self.loss, self.optim, self.steps)
+
+    def metric(self, predictor: Segmenter) -> InfraredMetrics:
+        return InfraredMetrics(predictor.settings.threshold)
+
+    def illustrate(
+        self,
+        document: Document,
+        folder: Path,
+        predictor: Segmenter,
+        data: InfraredData,
+        results: Results,
+        scores: dict[str, float],
+    ) -> None:
+        def example(index: int) -> tuple[str, np.ndarray, np.ndarray, np.ndarray]:
+            image, truth = data.scoring_pair(data.splits["test"][index])
+            return data.splits["test"][index].name, image, predictor(image).mask, truth
+
+        document.pictures += infrared.curves(results) + infrared.best_and_worst(results, example)
+        columns = {name.removeprefix("curve_"): results[name].tolist() for name in results if name.startswith("curve_")}
+        thresholds = results["thresholds"].astype(float).round(6).tolist()
+        write_csv(folder / "curves.csv", ["threshold", *columns], zip(thresholds, *columns.values(), strict=True))
+
+    def describe(self, document: Document, data: InfraredData) -> None:
+        rows = []
+        for split, frames in data.splits.items():
+            areas = [area for frame in frames for area in frame.areas.tolist()]
+            sizes = " / ".join(f"{area:.0f}" for area in np.percentile(areas, (0, 50, 100))) if areas else "–"
+            rows.append(
+                [
+                    split,
+                    *map(str, (len(frames), len(areas), sum(not len(f.areas) for f in frames))),
+                    sizes,
+                    data.origins[split],
+                ]
+            )
+        document.tables.append(
+            Table("Splits", ["split", "images", "targets", "empty", "pixels: min / median / max", "from"], rows)
+        )
+        frames = [frame for frames in data.splits.values() for frame in frames]
+        sides = [area**0.5 for frame in frames for area in frame.areas.tolist()]
+        document.pictures.append(
+            plots.histogram("sizes", "Sizes of the targets.", sides, "square root of the area in pixels")
+        )
+        drawn = (
+            (f.name, overlays.draw_targets(data.scoring_pair(f)[0], f.targets, overlays.GREEN))
+            for f in overlays.spread(frames)
+        )
+        document.pictures.append(overlays.contact_sheet(drawn))

@@ -1,0 +1,68 @@
+"""Running the command that a config names, and ending well when it cannot be done."""
+
+import importlib
+import logging
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from models.errors import UserError, log, suggest
+
+Config = dict[str, Any]
+COMMANDS = ("train", "test", "predict", "score", "check", "export", "fog", "report", "dashboard")
+
+
+class _Terminal(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        if os.environ.get("RANK", "0") == "0":
+            print(("Note: " if record.levelno >= logging.WARNING else "") + record.getMessage(), flush=True)
+
+
+@contextmanager
+def telling_the_user() -> Iterator[None]:
+    """Show notices, and end a user's mistake or a failing disk with a message instead of a traceback."""
+    log.handlers, log.propagate = [_Terminal()], False
+    log.setLevel(logging.INFO)
+    warnings.filterwarnings("ignore", module="PIL")
+    try:
+        yield
+    except UserError as error:
+        print(f"Error: {error}", file=sys.stderr, flush=True)
+        raise SystemExit(2) from None
+    except OSError as error:
+        if error.strerror is None:
+            raise
+        print(
+            f"Error: {error.filename or 'Cannot write'}: {error.strerror}. "
+            "Check the path, its permissions and the free space.",
+            file=sys.stderr,
+        )
+        raise SystemExit(2) from None
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        raise SystemExit(128 + signal.SIGINT) from None
+
+
+def execute(cfg: Config) -> None:
+    if cfg["command"] not in COMMANDS:
+        raise UserError(f"There is no command={cfg['command']}. {suggest(str(cfg['command']), COMMANDS)}")
+    with telling_the_user():
+        importlib.import_module(f"commands.{cfg['command']}").run(cfg)
+
+
+def end_with_parent() -> None:
+    """Have this spawned process die if its parent does, even by SIGKILL."""
+
+    def watch() -> None:
+        parent = multiprocessing.parent_process()
+        assert parent is not None
+        parent.join()
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    threading.Thread(target=watch, daemon=True).start()

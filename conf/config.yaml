@@ -1,0 +1,108 @@
+defaults:
+  - _self_
+  - task: infrared
+  - data: mfeu_demo
+  - model: mfeu
+  - recipe: tuned
+  - recipe/for_task: ${task}_${recipe}
+  - optional recipe/for_model: ${model}_${recipe}
+  - optional recipe/for_data: ${data}_${recipe}
+  - experiment: mfeu_demo
+  - ablation: none
+  - sweep: null
+  - override hydra/launcher: slots
+  - override hydra/sweeper: resumable
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+command: train
+output: null  # a new folder under runs/
+seed: 0
+experiment: ${hydra:runtime.choices.experiment}
+recipe: ${hydra:runtime.choices.recipe}
+ablation: ${hydra:runtime.choices.ablation}
+
+checkpoint: null  # weights to test, predict with, export or fine-tune
+resume: null  # a run to go on with
+repeat: null  # a run whose config to train again
+source: null  # of predict and fog
+predictions: null  # of score
+truth: null  # of score
+runs: null  # of report
+overlays: true  # whether predict draws pictures
+allow_trained_images: false  # score weights on images that they were trained on
+sweep_folder: null  # set by a sweep for its jobs
+
+data:
+  root: ${oc.env:FAINTSIGHT_DATA,data}/${data.name}
+  train_list: null
+  val_list: null
+  test_list: null
+  val_fraction: null  # the dataset's own list, or a tenth of the training images
+  test_fraction: null  # the dataset's own list, or a fifth of the images
+  split_seed: 0
+  drop_repeats: false
+  workers: null  # several beside a GPU, none on a CPU
+  cache_mb: 4096
+
+inference:  # null keeps the default, or what the weights hold
+  threshold: null
+  tile: null
+  flips: null
+  size: null
+  nms_iou: null
+  max_detections: null
+
+trainer:  # any other argument of Lightning's Trainer takes a leading +
+  max_steps: null
+  max_epochs: null
+  max_time: null
+  accelerator: auto
+  devices: 1
+  num_nodes: 1
+  precision: auto  # bf16-mixed where the hardware has it
+  accumulate_grad_batches: 1
+  gradient_clip_val: null
+  gradient_clip_algorithm: norm
+  sync_batchnorm: false
+  deterministic: false
+  check_val_every_n_epoch: null  # about five times in a run
+  num_sanity_val_steps: 0
+  log_every_n_steps: 25
+  limit_train_batches: null
+  limit_val_batches: null
+  limit_test_batches: null
+  enable_progress_bar: true
+
+wandb:
+  mode: offline
+  project: faintsight
+  entity: null
+  group: null  # a sweep's folder name
+
+hydra:  # Commands make their own folders, once the config is known to be good.
+  run: {dir: .}
+  sweep: {dir: ., subdir: .}
+  output_subdir: null
+  job: {chdir: false, name: faintsight}
+  help:
+    template: |
+      Faintsight finds small, faint objects. `faintsight` is `python run.py`.
+
+        faintsight                                       the demo: generated infrared scenes
+        faintsight experiment=mfeu_sirst recipe=quick    train, score, write a report
+        faintsight experiment=mfeu_folder data.root=DIR  your own frames; fog_folder for boxes
+        faintsight resume=RUN                            go on where RUN stopped
+        faintsight command=check experiment=NAME         read all data, report faults and statistics
+        faintsight command=test checkpoint=RUN           score weights, with data=NAME on another dataset
+        faintsight command=predict checkpoint=RUN source=PATH    an image, folder, glob or video
+        faintsight command=score predictions=PATH truth=PATH     mask folders, or COCO JSON files
+        faintsight command=export checkpoint=RUN         ONNX
+        faintsight command=fog source=DIR                a fogged copy of a dataset
+        faintsight command=report runs=DIR               tables and plots over many runs
+        faintsight command=dashboard                     W&B workspaces
+        faintsight -m experiment=fog_demo sweep=fog_ablation seed=0,1,2
+
+      Choices:
+      $APP_CONFIG_GROUPS
+      Add `--cfg job --resolve` to any command to see all its keys and values.

@@ -1,0 +1,4 @@
+# @package _global_
+made_for: {data: fog}
+data:
+  name: cityscapes

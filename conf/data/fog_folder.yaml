@@ -1,0 +1,5 @@
+# @package _global_
+made_for: {data: fog}
+data:
+  name: fog_folder
+  root: null

@@ -1,0 +1,5 @@
+# @package _global_
+made_for: {data: infrared}
+data:
+  name: mfirst
+  drop_repeats: true

@@ -1,0 +1,4 @@
+# @package _global_
+made_for: {data: infrared}
+data:
+  name: sirst

@@ -1,0 +1,6 @@
+# @package _global_
+# Cityscapes to Foggy Cityscapes.
+defaults:
+  - override /task: fog
+  - override /data: cityscapes
+  - override /model: three_encoder

@@ -1,0 +1,4 @@
+# @package _global_
+# MFEU-Net on MFIRST.
+defaults:
+  - override /data: mfirst

@@ -1,0 +1,2 @@
+_target_: hydra_plugins.faintsight_sweep.launcher.SlotLauncher
+parallel: null  # jobs at a time; by default as many as the GPUs, or up to four CPU cores, can take

@@ -1,0 +1,2 @@
+_target_: hydra_plugins.faintsight_sweep.sweeper.ResumableSweeper
+params: null

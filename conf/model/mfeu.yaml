@@ -1,0 +1,9 @@
+# @package _global_
+made_for: {model: infrared}
+model:
+  name: mfeu
+  widths: [16, 32, 48, 64, 128, 128]
+  body: rsu
+  attention: true
+  convs: 2
+  side_outputs: 0

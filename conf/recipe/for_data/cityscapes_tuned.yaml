@@ -1,0 +1,2 @@
+# @package _global_
+augment: {size: 1024, crop: [512, 1024]}

@@ -1,0 +1,2 @@
+# @package _global_
+data: {val_fraction: 0}

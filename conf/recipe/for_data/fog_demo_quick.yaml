@@ -1,0 +1,5 @@
+# @package _global_
+augment: {size: 160, crop: [96, 160]}
+optim: {lr: 2.0e-3}
+trainer:
+  max_steps: ${unless:${trainer.max_epochs},200}

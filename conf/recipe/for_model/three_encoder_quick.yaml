@@ -1,0 +1,2 @@
+# @package _global_
+model: {backbone: resnet18.a1_in1k, head: anchor_free, width: 96}
