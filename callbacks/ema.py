@@ -34,7 +34,7 @@ class EMA(pl.Callback):
             live.copy_(self.average[name])
             self.average[name].copy_(held)
 
-    on_validation_start = on_validation_end = on_train_end = swap
+    on_validation_start = on_validation_end = on_train_end = swap  # type: ignore[assignment]
 
     def on_save_checkpoint(
         self, trainer: pl.Trainer, pl_module: pl.LightningModule, checkpoint: dict[str, Any]

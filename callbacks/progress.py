@@ -66,4 +66,4 @@ class RunProgress(pl.Callback):
         if not self.bar.disable:
             self.bar.stop()
 
-    on_train_end = on_exception = stop
+    on_train_end = on_exception = stop  # type: ignore[assignment]

@@ -8,6 +8,10 @@ from typing import Any
 import pytorch_lightning as pl
 import torch
 
+from models.errors import log
+
+WARM_UP_STEPS = 2  # They pay for set-up, and count only in a run that has no others.
+
 
 def peak_memory_mb() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1 << 20 if sys.platform == "darwin" else 1 << 10)
@@ -19,7 +23,7 @@ class Throughput(pl.Callback):
     def __init__(self, batch_size: int) -> None:
         self.batch_size = batch_size
         self.images, self.working, self.waiting = 0, 0.0, 0.0
-        self.mark = time.perf_counter()
+        self.mark, self.warm = time.perf_counter(), False
 
     def lap(self, *_: Any) -> float:
         before, self.mark = self.mark, time.perf_counter()
@@ -27,7 +31,9 @@ class Throughput(pl.Callback):
 
     on_train_epoch_start = on_validation_end = lap  # type: ignore[assignment]
 
-    def on_train_batch_start(self, *_: Any) -> None:
+    def on_train_batch_start(self, trainer: pl.Trainer, *_: Any) -> None:
+        if self.images == WARM_UP_STEPS * self.batch_size * trainer.world_size and not self.warm:
+            self.images, self.working, self.waiting, self.warm = 0, 0.0, 0.0, True
         self.waiting += self.lap()
 
     def on_train_batch_end(self, trainer: pl.Trainer, *_: Any) -> None:
@@ -44,4 +50,10 @@ class Throughput(pl.Callback):
             }
             if pl_module.device.type == "cuda":
                 row["peak_gpu_memory_mb"] = torch.cuda.max_memory_allocated(pl_module.device) / (1 << 20)
+            log.info(
+                "%.1f images a second, %.0f%% of the time waiting for data, %.0f MB at the peak.",
+                row["images_per_second"],
+                100 * row["data_wait"],
+                row["peak_memory_mb"],
+            )
             pl_module.publish({f"speed/{name}": value for name, value in row.items()})

@@ -18,7 +18,7 @@ def _masks(predictions: Path, truth: Path, cfg: Config, document: Document) -> R
     from reporting.infrared import curves
 
     given = {} if cfg["inference"]["threshold"] is None else {"threshold": cfg["inference"]["threshold"]}
-    graded, pairs = mask_pairs(predictions, truth)
+    graded, pairs = mask_pairs(predictions, truth, cfg["data"]["test_list"] and Path(cfg["data"]["test_list"]))
     metric = InfraredMetrics(SegmenterSettings.parse(given, "inference").threshold, curves=graded)
     for index, (probabilities, mask) in enumerate(pairs):
         metric.update([index], [probabilities], [mask])

@@ -7,14 +7,14 @@ from commands.tasks import task_for
 from commands.tasks.base import Task
 from commands.wiring.config import required, within
 from commands.wiring.dispatch import Config
-from commands.wiring.folders import FACTS_FILE, check_output, claim_output, record_setup
+from commands.wiring.folders import FACTS_FILE, check_output, claim_output, record_setup, shown
 from commands.wiring.networks import trained_predictor
 from commands.wiring.ranks import is_first, on_every_rank, on_first, own_device
 from commands.wiring.scoring import data_facts, publish, refuse_trained_images
 from commands.wiring.stored import stored_config, with_keys
 from datamodules.base import SplitData
 from metrics.per_image import scalars
-from models.errors import UserError
+from models.errors import UserError, log
 from models.files import write_json
 from models.predictor import Predictor
 from reporting.document import Document
@@ -27,6 +27,7 @@ def run(cfg: Config) -> None:
             cfg["experiment"] != stored["experiment"] and "experiment" in cfg["given"]
         )
         own = [
+            "given",
             "command",
             "checkpoint",
             "output",
@@ -65,13 +66,19 @@ def test_and_illustrate(
 
 
 def _test(cfg: Config) -> None:
-    task, predictor = task_for(cfg), trained_predictor(cfg, own_device(cfg))
+    task, predictor = task_for(cfg), trained_predictor(cfg, own_device(cfg), bf16=False)
     if predictor.card.task != cfg["task"]:
         raise UserError(
             f"{cfg['checkpoint']} is a model of the {predictor.card.task} task. Choose a dataset of that task."
         )
     data = task.data(predictor.card)
     data.read(["test"])
+    if "test" in data.drawn and data.settings.test_fraction is None and "data.root" in cfg["given"]:
+        # A folder without splits is scored whole, unless it is the one that these weights came from.
+        whole = task_for(cfg | {"data": cfg["data"] | {"test_fraction": 1}}).data(predictor.card)
+        whole.read(["test"])
+        data = whole if whole.digests("test").isdisjoint(predictor.card.trained_on) else data
+    log.info("Scoring %d images from %s.", len(data.splits["test"]), shown(data.settings.root))
     refuse_trained_images(predictor.card, data, cfg)
     folder = on_first(lambda: claim_output(cfg))
     document = Document(

@@ -52,6 +52,7 @@ inference:  # null keeps the default, or what the weights hold
   size: null
   nms_iou: null
   max_detections: null
+  bf16: null  # by default only for predicting boxes, where the hardware has it
 
 trainer:  # any other argument of Lightning's Trainer takes a leading +
   max_steps: null

@@ -12,7 +12,7 @@ from typing import Generic, TypeVar
 from models.errors import UserError, log
 from models.files import find_child, read_lines
 from models.images import IMAGE_SUFFIXES
-from models.settings import ProperFraction, Settings
+from models.settings import Fraction, ProperFraction, Settings
 
 SPLITS = ("train", "val", "test")
 SPLIT_FOLDERS = {
@@ -41,7 +41,7 @@ class SplitSettings(Settings):
     val_list: Path | None = None
     test_list: Path | None = None
     val_fraction: ProperFraction | None = None  # None: the dataset's own list, or a tenth
-    test_fraction: ProperFraction | None = None  # None: the dataset's own list, or a fifth
+    test_fraction: Fraction | None = None  # None: the dataset's own list, or a fifth
     split_seed: int = 0
 
 
@@ -84,7 +84,7 @@ def find_lists(root: Path) -> dict[str, Path]:
     return {}
 
 
-def _listed(path: Path, samples: Sequence[S], searched: Path, faults: list[str]) -> list[S]:
+def listed(path: Path, samples: Sequence[S], searched: Path, faults: list[str]) -> list[S]:
     """The samples that a list names, by name or path, with or without the extension."""
     exact: dict[str, list[S]] = defaultdict(list)
     loose: dict[str, list[S]] = defaultdict(list)
@@ -112,7 +112,7 @@ def _listed(path: Path, samples: Sequence[S], searched: Path, faults: list[str])
 
 def draw(samples: Sequence[S], fraction: float, seed: int) -> tuple[list[S], list[S]]:
     """The rest and a drawn part. The draw depends on the seed and the names alone."""
-    count = min(max(round(len(samples) * fraction), 1), len(samples) - 1) if fraction else 0
+    count = min(max(round(len(samples) * fraction), 1), len(samples) - (fraction < 1)) if fraction else 0
     ranked = sorted(samples, key=lambda sample: hashlib.sha256(f"{seed}:{sample.name}".encode()).digest())
     return sorted(ranked[count:], key=lambda s: s.name), sorted(ranked[:count], key=lambda s: s.name)
 
@@ -129,7 +129,7 @@ def _given(samples: Sequence[S], settings: SplitSettings, faults: list[str]) -> 
                 division.splits.setdefault(split, []).append(sample)
                 division.origins[split] = "the dataset's folder or file names"
     for split, path in (own | chosen).items():
-        division.splits[split] = _listed(path, samples, settings.root, faults)
+        division.splits[split] = listed(path, samples, settings.root, faults)
         division.origins[split] = str(path)
     if "test" not in {*own, *chosen} and "test" not in division.splits and "val" in division.splits.keys() - chosen:
         division.splits["test"], division.origins["test"] = division.splits.pop("val"), division.origins.pop("val")

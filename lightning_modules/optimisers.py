@@ -17,6 +17,7 @@ class OptimSettings(Settings):
     momentum: ProperFraction = 0.9
     warmup: Fraction = 0.0  # share of the updates over which the rate rises
     final_lr: Fraction = 1.0  # where the cosine ends, as a share of `lr`
+    fixed_norm: ProperFraction = 0.0  # last share of the updates in which BatchNorm uses its running statistics
     ema: ProperFraction = 0.0  # decay of the averaged weights; 0 scores the raw ones
 
     def build(self, parameters: list[nn.Parameter], fused: bool) -> torch.optim.Optimizer:

@@ -31,7 +31,7 @@ class Training(pl.LightningModule, ABC):
         self.term_names: list[str] = []
         self.unread: list[Tensor] = []
         self.accumulated = 1
-        self.stepping = True
+        self.stepping, self.norms_fixed = True, False
 
     @abstractmethod
     def losses(self, batch: Any) -> tuple[Tensor, dict[str, Tensor]]:
@@ -56,6 +56,8 @@ class Training(pl.LightningModule, ABC):
         every, batches = self.steps.accumulate_grad_batches, self.trainer.num_training_batches
         self.accumulated = int(min(every, batches - batch_idx // every * every))
         self.stepping = (batch_idx + 1) % every == 0 or batch_idx + 1 == batches
+        if self.global_step >= (1 - self.optim.fixed_norm) * self.total_updates:
+            self.fix_norms()
         loss, terms = self.losses(batch)
         self.accumulate(loss)
         self.term_names = [*terms, "loss"]
@@ -69,6 +71,15 @@ class Training(pl.LightningModule, ABC):
         last = batch_idx + 1 == batches or self.global_step == self.total_updates
         if self.stepping and (last or self.global_step % self.trainer.log_every_n_steps == 0):  # type: ignore[attr-defined]
             self.read_terms()
+
+    def fix_norms(self) -> None:
+        """Train on as the network will be run. The statistics of a few crops are far from those of the dataset."""
+        if not self.norms_fixed:
+            self.share_buffers()
+            for module in self.predictor.modules():
+                if isinstance(module, nn.BatchNorm2d | nn.SyncBatchNorm):
+                    module.eval()
+        self.norms_fixed = True
 
     def accumulate(self, loss: Tensor) -> None:
         with torch.autocast(self.device.type, enabled=False):
@@ -124,7 +135,8 @@ class Training(pl.LightningModule, ABC):
         self.metric.reset()
 
     def validation_step(self, batch: EvalBatch, batch_idx: int) -> None:
-        self.metric.update(batch.ids, self.predictor.predict(batch.images), batch.truths)
+        with torch.compiler.set_stance("force_eager"):  # Or each frame size would be compiled anew.
+            self.metric.update(batch.ids, self.predictor.predict(batch.images), batch.truths)
 
     def on_validation_epoch_end(self) -> None:
         if not self.trainer.sanity_checking:

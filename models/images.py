@@ -1,11 +1,13 @@
 """The one image reader, and conversions between the pixel formats that it gives."""
 
 import hashlib
+import struct
 from pathlib import Path
 
 import cv2
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL.TiffImagePlugin import IMAGELENGTH, IMAGEWIDTH, ImageFileDirectory_v2
 
 from .errors import UserError
 from .files import atomic
@@ -13,8 +15,6 @@ from .files import atomic
 IMAGE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".pgm", ".ppm", ".webp"})
 MAX_PIXELS = 8192 * 8192
 _FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "PPM", "WEBP")
-_UPRIGHT_SWAPS_SIDES = (5, 6, 7, 8)
-_ORIENTATION_TAG = 0x0112
 
 
 def _too_large(path: Path) -> UserError:
@@ -26,9 +26,15 @@ def _decode_deep(path: Path) -> np.ndarray:
     pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR)
     if pixels is None:
         raise OSError("truncated, or not an image")
-    if pixels.shape[0] * pixels.shape[1] > MAX_PIXELS:
-        raise _too_large(path)
     return pixels[..., ::-1] if pixels.ndim == 3 else pixels
+
+
+def _tiff_pixels(path: Path) -> int:
+    with path.open("rb") as stream:
+        tags = ImageFileDirectory_v2(stream.read(8))
+        stream.seek(tags.next)
+        tags.load(stream)
+        return int(tags.get(IMAGEWIDTH, 0) * tags.get(IMAGELENGTH, 0))
 
 
 def _decode(path: Path) -> np.ndarray:
@@ -36,6 +42,8 @@ def _decode(path: Path) -> np.ndarray:
         image = Image.open(path, formats=_FORMATS)
     except UnidentifiedImageError:
         if path.suffix.lower() in (".tif", ".tiff"):
+            if _tiff_pixels(path) > MAX_PIXELS:
+                raise _too_large(path) from None
             return _decode_deep(path)
         raise OSError("not a PNG, JPEG, BMP, TIFF, PGM or WebP image") from None
     with image:
@@ -63,19 +71,9 @@ def read_image(path: Path) -> np.ndarray:
         raise UserError(f"{path} does not exist. Restore it, or remove it from its list.") from error
     except Image.DecompressionBombError as error:
         raise _too_large(path) from error
-    except (OSError, SyntaxError, ValueError, cv2.error) as error:
+    except (OSError, SyntaxError, ValueError, IndexError, struct.error, cv2.error) as error:
         raise UserError(f"{path} cannot be read ({error}). Replace it with a whole copy, or remove it.") from error
     return checked(pixels, str(path))
-
-
-def read_size(path: Path) -> tuple[int, int]:
-    """The upright (height, width), from the header alone where that is possible."""
-    try:
-        with Image.open(path, formats=("JPEG",)) as image:
-            swapped = image.getexif().get(_ORIENTATION_TAG) in _UPRIGHT_SWAPS_SIDES
-            return image.size if swapped else image.size[::-1]
-    except (OSError, Image.DecompressionBombError):
-        return read_image(path).shape[:2]
 
 
 def checked(pixels: np.ndarray, name: str) -> np.ndarray:

@@ -35,11 +35,12 @@ class Predictor(nn.Module, ABC, Generic[Prediction]):
     Attributes:
         graph: from a prepared batch to raw results. It holds the network, and is what gets exported.
         card: everything but the tensors that a weights file holds.
-        bf16: trade float32 for speed. Scores are never computed this way.
+        bf16: whether the network runs in bfloat16.
     """
 
     channels: ClassVar[int]
     outputs: ClassVar[tuple[str, ...]]
+    prefers_bf16: ClassVar[bool]
     settings: Settings
 
     def __init__(self, graph: nn.Module, card: Card) -> None:

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from .card import FORMAT_VERSION, Card
 from .errors import UserError
 from .files import atomic
-from .predictor import Predictor
+from .predictor import Predictor, has_bf16
 from .registry import build
 
 WEIGHTS_FILE = "model.safetensors"
@@ -88,15 +88,22 @@ def load_fitting(network: nn.Module, state: Mapping[str, Tensor]) -> list[str]:
 
 
 def load_predictor(path: Path, device: torch.device | str, inference: Mapping[str, Any]) -> Predictor[Any]:
-    """Weights or an exported graph, ready to predict. `inference` replaces stored settings."""
+    """Weights or an exported graph, ready to predict.
+
+    Args:
+        inference: settings that replace the stored ones, and `bf16`. Without it, the faster precision is taken.
+    """
+    settings = dict(inference)
+    bf16 = settings.pop("bf16", None)
     if path.suffix.lower() == ".onnx":
         from .exported import load_exported
 
-        return load_exported(locate(path), inference)
+        return load_exported(locate(path), settings)
     card, state = read_weights(path)
-    predictor = build(card.with_inference(inference))
+    predictor = build(card.with_inference(settings))
     if missing := load_fitting(predictor.network, state):
         raise UserError(
             f"{path} has no fitting {missing[0]} for the network {card.network}. Give the model= it was trained with."
         )
+    predictor.bf16 = predictor.prefers_bf16 and has_bf16(torch.device(device)) if bf16 is None else bool(bf16)
     return predictor.for_inference(device)

@@ -104,9 +104,9 @@ def _comparison(runs: Sequence[Run]) -> Comparison:
     for run, own in zip(runs, settings, strict=True):
         values = {key: own.get(key) for key in keys}
         row = rows.setdefault(repr(values), Row(values, {}))
-        if earlier := row.runs.get(own["seed"]):
+        if earlier := row.runs.get(run.settings["seed"]):
             log.warning("%s repeats %s with the same seed. Only the later one counts.", run.folder, earlier.folder)
-        row.runs[own["seed"]] = run
+        row.runs[run.settings["seed"]] = run
     first = runs[0].settings
     fog = f", beta {first['data.beta']}" if "data.beta" in first else ""
     part = f" (trainer.limit_test_batches={first['trainer.limit_test_batches']})" * (

@@ -5,7 +5,7 @@ from typing import Any
 from reporting.comparison import HEADLINES
 from reporting.tracking import import_wandb
 
-_TASKS = {
+_TASKS: dict[str, dict[str, tuple[str, ...]]] = {
     "infrared": {
         "scores": ("iou", "niou", "pd", "fa"),
         "losses": ("loss", "dice", "focal", "side"),
@@ -30,7 +30,7 @@ def workspaces(entity: str, project: str) -> dict[str, Any]:
         return [panels.LinePlot(title=f"{prefix}/{name}", x="update", y=[f"{prefix}/{name}"]) for name in names]
 
     def workspace(task: str, shown: dict[str, tuple[str, ...]]) -> Any:
-        sections = {
+        sections: dict[str, list[Any]] = {
             "Ablations": [
                 panels.BarPlot(
                     title=f"test/{name}",

@@ -1,6 +1,7 @@
 """The infrared part of a report."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,7 @@ Example = Callable[[int], tuple[str, np.ndarray, np.ndarray, np.ndarray]]
 def curves(results: Results) -> list[Picture]:
     span = f"over thresholds from {results['thresholds'][0]:.2f} to {results['thresholds'][-1]:.3f}"
     roc, pd = (1e6 * results["curve_fpr"], results["curve_tpr"]), (1e6 * results["curve_fa"], results["curve_pd"])
-    limits = {"ylim": (0, 1.02), "marker": "o"}
+    limits: dict[str, Any] = {"ylim": (0, 1.02), "marker": "o"}
     return [
         plots.lines(
             "roc",

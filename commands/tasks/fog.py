@@ -96,7 +96,7 @@ class FogTask(Task):
         for split, scenes in data.splits.items():
             areas = np.array([area for scene in scenes for area in scene.truth.areas[~scene.truth.ignored]])
             sizes = " / ".join(str(((areas >= low) & (areas < high)).sum()) for low, high in SIZES.values())
-            tallies = ((s.truth.ignored.sum(), s.truth.ignored.all(), s.clipped, s.dropped) for s in scenes)
+            tallies = ((int(s.truth.ignored.sum()), int(s.truth.ignored.all()), s.clipped, s.dropped) for s in scenes)
             rows.append(
                 [
                     split,

@@ -16,6 +16,7 @@ from lightning_modules.infrared import InfraredTraining
 from metrics.infrared import InfraredMetrics
 from metrics.per_image import Results
 from models.card import Card
+from models.errors import UserError, suggest
 from models.files import write_csv
 from models.infrared.loss import DiceFocal
 from models.infrared.segmenter import Segmenter
@@ -23,6 +24,7 @@ from reporting import infrared, overlays, plots
 from reporting.document import Document, Table
 
 DATASETS = {"sirst": Sirst, "mfirst": Mfirst, "irstd1k": Irstd1k, "mfeu_demo": InfraredDemo}
+COMPILE_MODES = ("default", "reduce-overhead", "max-autotune")
 
 
 class InfraredTask(Task):
@@ -30,6 +32,8 @@ class InfraredTask(Task):
 
     def __init__(self, cfg: Config) -> None:
         super().__init__(cfg)
+        if cfg["compile"] not in (None, False, *COMPILE_MODES):
+            raise UserError(f"There is no compile={cfg['compile']}. {suggest(str(cfg['compile']), COMPILE_MODES)}")
         self.settings = DataSettings.parse(cfg["data"], "data")
         self.augment, self.loss = AugmentSettings.parse(cfg["augment"], "augment"), DiceFocal.parse(cfg["loss"], "loss")
 
@@ -40,6 +44,10 @@ class InfraredTask(Task):
         return {}
 
     def training(self, predictor: Segmenter, data: InfraredData, train_helper: TrainHelper) -> InfraredTraining:
+        if self.cfg["compile"]:
+            predictor.network.compile(
+                mode=self.cfg["compile"], dynamic=False
+            )  # In place, so the weights keep their names.
         return InfraredTraining(predictor, self.loss, self.optim, self.steps)
 
     def metric(self, predictor: Segmenter) -> InfraredMetrics:

@@ -20,7 +20,8 @@ from models.settings import Settings
 from models.weights import load_fitting, read_weights
 
 MODES = ("joint", "frozen", "algorithm1")
-_PLAIN = {"fusion": False, "enrichment": False}  # Teachers have one architecture, whatever the ablation.
+# Teachers have one architecture, whatever the ablation.
+_PLAIN: Config = {"fusion": False, "enrichment": False}
 
 
 class TeacherSettings(Settings):

@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 import threading
+import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -33,6 +34,8 @@ def telling_the_user() -> Iterator[None]:
     try:
         yield
     except UserError as error:
+        if os.environ.get("RANK", "0") != "0":
+            time.sleep(5)  # If the first rank has the same to say, this one is stopped before it repeats it.
         print(f"Error: {error}", file=sys.stderr, flush=True)
         raise SystemExit(2) from None
     except OSError as error:

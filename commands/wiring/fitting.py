@@ -32,7 +32,7 @@ from commands.wiring.trainer import make_trainer
 from datamodules.base import SplitData
 from metrics.per_image import scalars
 from models.errors import UserError, log
-from models.files import read_json, write_csv, write_json
+from models.files import read_json, write_json, write_text
 from models.predictor import Predictor
 from models.weights import CHECKPOINT_FILE, WEIGHTS_FILE, locate, read_checkpoint, save_weights
 from reporting.tracking import Tracker, WandbSettings
@@ -72,11 +72,9 @@ def _open_folder(cfg: Config, data: SplitData[Any], held: ExitStack, helper: boo
             )
         return folder, stored
     record_setup(folder, cfg)
-    write_csv(
-        folder / "splits.csv",
-        ["split", "image"],
-        ((split, s.name) for split, part in data.splits.items() for s in part),
-    )
+    for split, samples in data.splits.items():
+        names = dict.fromkeys(sample.name for sample in samples)
+        write_text(folder / "splits" / f"{split}.txt", "".join(f"{name}\n" for name in names))
     facts |= {"id": uuid.uuid4().hex[:12]}
     write_json(folder / FACTS_FILE, facts)
     return folder, facts

@@ -32,9 +32,9 @@ def inference_changes(cfg: Config) -> dict[str, Any]:
     return {key: value for key, value in cfg["inference"].items() if value is not None}
 
 
-def trained_predictor(cfg: Config, device: torch.device) -> Predictor[Any]:
+def trained_predictor(cfg: Config, device: torch.device, **defaults: Any) -> Predictor[Any]:
     register_own_network(cfg)
-    return load_predictor(required(cfg, "checkpoint", "RUN"), device, inference_changes(cfg))
+    return load_predictor(required(cfg, "checkpoint", "RUN"), device, defaults | inference_changes(cfg))
 
 
 def with_checkpoints_network(cfg: Config) -> Config:
@@ -57,7 +57,8 @@ def new_predictor(cfg: Config, described: dict[str, Any], initialise: bool) -> P
     arguments = {key: value for key, value in model.items() if key not in _NOT_ARGUMENTS}
     card = Card(task=cfg["task"], network=model["name"], arguments=arguments, trained_on=trained_on, **described)
     torch.manual_seed(cfg["seed"])
-    predictor = registry.build(card.with_inference(inference_changes(cfg)))
+    stored = {key: value for key, value in inference_changes(cfg).items() if key != "bf16"}
+    predictor = registry.build(card.with_inference(stored))
     predictor.card = card.with_inference(predictor.settings.model_dump())  # Defaults are stored too.
     if initialise and earlier:
         if fresh := load_fitting(predictor.network, state):

@@ -25,4 +25,4 @@ loss:
   texture_share: null
   high_weight: 1.0
   discriminator_lr: 2.0e-4
-optim: {name: sgd, lr: 1.0e-3, weight_decay: 0.0, momentum: 0.9, warmup: 0.0, final_lr: 1.0, ema: 0.0}
+optim: {name: sgd, lr: 1.0e-3, weight_decay: 0.0, momentum: 0.9, warmup: 0.0, final_lr: 1.0, fixed_norm: 0.0, ema: 0.0}

@@ -45,7 +45,8 @@ def parse_coco(content: Any, path: Path) -> tuple[dict[Any, Scene], dict[str, in
 def read_coco(files: list[Path], images: ImageIndex, faults: list[str]) -> Annotations:
     # The official download keeps captions and keypoints for the same images beside the instances.
     files = [path for path in files if path.name.lower().startswith("instances")] or files
-    found, classes = [], {}
+    found = []
+    classes: dict[str, int] = {}
     for path in files:
         if not is_coco(content := read_json(path)):
             continue

@@ -34,7 +34,7 @@ def resize_mask(mask: np.ndarray, width: int, height: int) -> np.ndarray:
     resized = (cv2.resize(mask.astype(np.float32), (width, height)) >= 0.5).astype(np.uint8)
     scale = np.array([width / mask.shape[1], height / mask.shape[0]] * 2)
     for box in mask_blobs(mask).boxes * scale:
-        left, top, right, bottom = *np.floor(box[:2]).astype(int), *np.ceil(box[2:]).astype(int)
+        left, top, right, bottom = np.append(np.floor(box[:2]), np.ceil(box[2:])).astype(int)
         if not resized[top:bottom, left:right].any():
             resized[int((box[1] + box[3]) / 2), int((box[0] + box[2]) / 2)] = 1
     return resized

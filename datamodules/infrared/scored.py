@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from datamodules.infrared.masks import fit_mask, without_mask_suffix
-from datamodules.splits import comparable
+from datamodules.splits import Sample, comparable, listed
 from models.errors import DataFaults, UserError, log, some
 from models.files import find_child, list_files
 from models.images import IMAGE_SUFFIXES, full_scale, read_levels, read_mask
@@ -31,19 +31,25 @@ def _is_graded(path: Path) -> bool:
     return bool(((levels > 0) & (levels < levels.max())).any() or (levels.dtype.kind == "f" and 0 < levels.max() < 1))
 
 
-def mask_pairs(predictions: Path, truth: Path) -> tuple[bool, Iterator[tuple[np.ndarray, np.ndarray]]]:
+def mask_pairs(
+    predictions: Path, truth: Path, only: Path | None
+) -> tuple[bool, Iterator[tuple[np.ndarray, np.ndarray]]]:
     """Whether the predictions are probability maps, and each one in [0, 1] with its true mask.
 
     One map with levels between black and its brightest makes all of them probabilities:
     a map that holds only 0 and 1 of 255 is then a faint one, not a binary mask.
     """
     predicted, true = _by_name(predictions), _by_name(truth)
-    faults = [
+    faults: list[str] = []
+    if only:
+        names = {sample.name for sample in listed(only, [Sample(*item) for item in true.items()], truth, faults)}
+        predicted, true = ({name: path for name, path in own.items() if name in names} for own in (predicted, true))
+    faults += [
         f"{predicted[n]} has no mask in {truth}. Add one, or remove the prediction." for n in predicted if n not in true
     ]
     faults += [
         f"{true[name]} has no prediction in {predictions}. "
-        "Add one (all black for no target), or give a folder of the scored masks alone."
+        "Add one (all black for no target), or name the images to score with data.test_list=FILE."
         for name in true
         if name not in predicted
     ]

@@ -96,7 +96,7 @@ class SlotLauncher(Launcher):
         logs = [Path(cfg["sweep_folder"], "logs", f"{Path(cfg['output']).name}.log") for cfg in configs]
         results = [JobReturn(overrides=overrides) for overrides in job_overrides]
         slots, waiting = Slots(configs, self.parallel), list(range(len(configs)))
-        running: dict[int, tuple[int, Any, list[str]]] = {}
+        running: dict[Any, tuple[int, Any, list[str]]] = {}
         before = signal.signal(signal.SIGTERM, signal.default_int_handler)
         try:
             while waiting or running:
@@ -111,7 +111,7 @@ class SlotLauncher(Launcher):
                     running[process.sentinel] = (job, process, gpus)
                     log.info("Started job %d of %d. Its log: %s", job + 1, len(configs), shown(logs[job]))
                 for sentinel in multiprocessing.connection.wait(list(running)):
-                    job, process, gpus = running.pop(sentinel)  # type: ignore[call-overload]
+                    job, process, gpus = running.pop(sentinel)
                     process.join()
                     slots.free += gpus
                     results[job].status = JobStatus.FAILED if process.exitcode else JobStatus.COMPLETED

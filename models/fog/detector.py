@@ -53,6 +53,7 @@ class Detector(Predictor[Detections]):
     """
 
     channels = 3
+    prefers_bf16 = True
     outputs = ("boxes", "scores")
     settings: DetectorSettings
 
@@ -82,8 +83,8 @@ class Detector(Predictor[Detections]):
         best, places = best[best > settings.threshold], places[best > settings.threshold]
         boxes, labels = boxes[places // classes].clamp(min=0).minimum(boxes.new_tensor(seen * 2)), places % classes
         kept = batched_nms(boxes, best, labels, settings.nms_iou)[: settings.max_detections]
-        boxes, best = (values[kept].cpu().to(torch.float64).numpy() for values in (boxes, best))
+        corners, confidences = (values[kept].cpu().to(torch.float64).numpy() for values in (boxes, best))
         # Rounded here, so that what is scored is exactly what is written.
-        mapped = (boxes * np.tile(np.divide(original, seen), 2)).round(2)
+        mapped = (corners * np.tile(np.divide(original, seen), 2)).round(2)
         whole = (mapped[:, 2:] > mapped[:, :2]).all(1)
-        return Detections(mapped[whole], best.round(6)[whole], labels[kept].cpu().numpy()[whole])
+        return Detections(mapped[whole], confidences.round(6)[whole], labels[kept].cpu().numpy()[whole])

@@ -14,7 +14,10 @@ class MCSAM(nn.Module):
         self.across_pixels = nn.Conv2d(4, 1, 7, padding=3)
 
     def forward(self, maps: Tensor) -> Tensor:
-        pooled = torch.stack([maps.mean((2, 3)), maps.amax((2, 3))], dim=1)
-        maps = maps * self.across_channels(pooled).sigmoid().transpose(1, 2)[..., None]
+        # Pooling and weighting go by whole rows: few channels alone do not fill a CPU's vector registers.
+        row = maps.amax(2, keepdim=True)
+        pooled = torch.stack([maps.mean((2, 3)), row.amax((2, 3))], dim=1)
+        weights = self.across_channels(pooled).sigmoid().transpose(1, 2)[..., None]
+        maps = maps * (torch.ones_like(row) * weights)
         views = torch.cat([maps.mean(1, keepdim=True), maps.amax(1, keepdim=True), self.summary(maps)], dim=1)
         return maps * self.across_pixels(views).sigmoid()

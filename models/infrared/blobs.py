@@ -48,7 +48,7 @@ def _label(packed: np.ndarray, rows: np.ndarray, columns: np.ndarray, thresholds
     stack = (packed > thresholds[:, None, None]).reshape(-1, width)
     count, numbers, stats, centres = cv2.connectedComponentsWithStats(stack.view(np.uint8), connectivity=8)
     pixels = np.flatnonzero(stack)
-    owners = numbers.ravel()[pixels]
+    owners = numbers.ravel()[pixels].astype(np.intp)
     starts, peaks = np.full(count, stack.size), np.full(count, -np.inf, np.float32)
     np.minimum.at(starts, owners, pixels)
     np.maximum.at(peaks, owners, packed.ravel()[pixels % packed.size])

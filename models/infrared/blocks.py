@@ -13,14 +13,15 @@ def halve(maps: Tensor) -> Tensor:
 
 
 class Residual(nn.Module):
-    """ResNet's basic layer, with `convs` convolutions on its branch."""
+    """ResNet's basic layer, with `convs` convolutions on its branch. With `joins`, that also reads a second map."""
 
-    def __init__(self, channels: int, convs: int, kernel: int = 3) -> None:
+    def __init__(self, channels: int, convs: int, kernel: int = 3, joins: bool = False) -> None:
         super().__init__()
-        self.branch = nn.Sequential(*(ConvNorm(channels, channels, kernel, relu=n < convs - 1) for n in range(convs)))
+        inputs = [channels * (1 + joins), *[channels] * (convs - 1)]
+        self.branch = nn.Sequential(*(ConvNorm(own, channels, kernel, relu=n < convs - 1) for n, own in enumerate(inputs)))
 
-    def forward(self, maps: Tensor) -> Tensor:
-        return self.branch(maps).add_(maps).relu_()
+    def forward(self, maps: Tensor, joined: Tensor | None = None) -> Tensor:
+        return self.branch(maps if joined is None else torch.cat([maps, joined], dim=1)).add_(maps).relu_()
 
 
 class RSU(nn.Module):
@@ -30,7 +31,7 @@ class RSU(nn.Module):
         super().__init__()
         self.down = nn.ModuleList(Residual(channels, convs) for _ in range(depth))
         self.bottom = Residual(channels, convs)
-        self.up = nn.ModuleList(Residual(channels, convs) for _ in range(depth))
+        self.up = nn.ModuleList(Residual(channels, convs, joins=True) for _ in range(depth))
 
     def forward(self, maps: Tensor) -> Tensor:
         skips = []
@@ -40,7 +41,7 @@ class RSU(nn.Module):
         maps = self.bottom(maps)
         for layer in self.up:
             skip = skips.pop()
-            maps = layer(resize_like(maps, skip).add_(skip))
+            maps = layer(skip, resize_like(maps, skip))
         return maps
 
 

@@ -109,6 +109,7 @@ class Segmenter(Predictor[Segmentation]):
     """
 
     channels = 1
+    prefers_bf16 = False  # Its 8 bits of precision would round a faint target in a 14-bit frame away.
     outputs = ("probabilities",)
     settings: SegmenterSettings
 

@@ -21,7 +21,7 @@ def test_scoring_predicted_masks_gives_the_test_scores(cli, infrared_run, infrar
 
 
 def test_scoring_predicted_boxes_gives_the_test_scores(cli, fog_run, fog_root):
-    cli("command=predict", f"checkpoint={fog_run}", f"source={fog_root}/test", "output=found")
+    cli("command=predict", f"checkpoint={fog_run}", f"source={fog_root}/test", "inference.bf16=false", "output=found")
     cli("command=score", "predictions=found/detections.json", f"truth={fog_root}/test.json", "output=scored")
     assert scores("scored")["test/map50"] == pytest.approx(scores(fog_run)["test/map50_at_beta_0"], abs=0.002)
     assert len(list(Path("found/overlays").iterdir())) == 11
@@ -66,7 +66,7 @@ def test_an_exported_model_scores_the_same(cli, request, run):
     assert {key: scores("scored")[key] for key in expected} == pytest.approx(expected, abs=0.002)
     image = np.random.default_rng(0).integers(0, 255, (333, 97, 3), np.uint8)
     exported, original = (
-        load(path).run([np.zeros((352, 32, load(path).channels), np.float32) + image[0, 0, 0]])
+        load(path, bf16=False).run([np.zeros((352, 32, load(path).channels), np.float32) + image[0, 0, 0]])
         for path in ("exported/model.onnx", folder)
     )
     np.testing.assert_allclose(exported[0][-1], original[0][-1], atol=1e-3)

@@ -9,7 +9,17 @@ import torch
 from callbacks import progress
 from models.fog import transfer
 from models.weights import read_weights
-from tests.samples import ROOT, TINY_FOG, TINY_INFRARED, run_process, same, scores, weights, write_cityscapes
+from tests.samples import (
+    ROOT,
+    TINY_FOG,
+    TINY_INFRARED,
+    run_process,
+    same,
+    scores,
+    weights,
+    write_cityscapes,
+    write_pairs,
+)
 
 UNSCORED = ("trainer.limit_test_batches=0", "trainer.limit_val_batches=0")
 
@@ -163,3 +173,17 @@ def test_the_bare_command_runs_the_demo_into_runs(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["runs"]
     assert f"Files:  runs/{folder.name}" in done.stdout
     assert done.stderr == ""
+
+
+def test_a_folder_without_splits_is_scored_whole_unless_it_was_trained_on(cli, infrared, infrared_run, tmp_path):
+    write_pairs(tmp_path / "own", range(10), first_seed=500)
+    assert "Scoring 10 images" in cli("command=test", f"checkpoint={infrared_run}", "data.root=own").out
+    cli(*infrared, "data.root=own", "output=run")
+    assert "Scoring 2 images" in cli("command=test", "checkpoint=run", "data.root=own", "output=again").out
+    assert scores("again") == scores("run", "test/")
+    assert len(Path("run/splits/test.txt").read_text().split()) == 2
+
+
+def test_batchnorm_statistics_stop_moving_when_they_are_fixed(cli, infrared):
+    cli(*infrared, "trainer.max_steps=10", "optim.fixed_norm=0.35", "trainer.check_val_every_n_epoch=1", "output=run")
+    assert weights("run")["encoder.0.entry.1.num_batches_tracked"] == 7

@@ -112,3 +112,6 @@ def test_probability_maps_are_cut_at_half_even_where_they_are_faint(cli, tmp_pat
     assert (scores("out")["test/pd"], scores("out")["test/fa"]) == (1 / 3, 0)
     (tmp_path / "predicted/faint.png").unlink()
     assert "faint.png has no prediction" in cli("command=score", "predictions=predicted", "truth=truth", code=2).err
+    (tmp_path / "some.txt").write_text("sure.png\nunsure")
+    cli("command=score", "predictions=predicted", "truth=truth", "data.test_list=some.txt", "output=some")
+    assert scores("some")["test/pd"] == 1 / 2

@@ -1,0 +1,1 @@
+"""Faintsight beside plain toolbox-style loops. Run `python -m benchmarks --help`."""

@@ -1,0 +1,182 @@
+"""The baseline: our networks in loops written the way public toolboxes write theirs.
+
+Float32, eager, contiguous layout, images decoded at every step by one worker, the loss read back at
+every step, prediction one image at a time, blobs by scikit-image. Each prints its result as JSON.
+"""
+
+import json
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image, ImageDraw
+from skimage import measure
+from torch import nn
+from torch.utils.data import DataLoader, Dataset
+
+from benchmarks.workloads import FOG_NETWORK, FOG_VIEWS, WARM_UP
+from models import registry
+from models.weights import read_weights
+
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+
+
+class Batches(Dataset[Any]):
+    def __init__(self, data: Any, size: int, count: int) -> None:
+        self.data, self.size, self.count = data, size, count
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __getitem__(self, step: int) -> Any:
+        positions = range(step * self.size, (step + 1) * self.size)
+        return self.data.drawn_batch(
+            [(0, position, position % len(self.data.splits["train"])) for position in positions]
+        )
+
+
+def timed_loop(data: Any, size: int, steps: int, step: Callable[[Any], float]) -> float:
+    """Seconds per step, after the warm-up."""
+    for number, batch in enumerate(DataLoader(Batches(data, size, steps), batch_size=None, num_workers=1)):
+        step(batch)
+        if number + 1 == WARM_UP:
+            started = time.perf_counter()
+    return (time.perf_counter() - started) / (steps - WARM_UP)
+
+
+def descend(optimiser: torch.optim.Optimizer, loss: Any) -> float:
+    optimiser.zero_grad()
+    loss.backward()
+    optimiser.step()
+    return float(loss.item())
+
+
+def train_infrared(root: str, steps: int) -> float:
+    from datamodules.base import DataSettings
+    from datamodules.infrared.augment import AugmentSettings
+    from datamodules.infrared.folder import InfraredData
+    from models.infrared.loss import DiceFocal
+    from models.infrared.mfeu import MFEUNet
+
+    data = InfraredData(
+        DataSettings(root=Path(root), name="sirst", batch_size=16, cache_mb=0), AugmentSettings(size=256)
+    )
+    data.read(["train"])
+    network, loss = MFEUNet([16, 32, 48, 64, 128, 128], side_outputs=2).to(DEVICE), DiceFocal(side_weight=0.3)
+    optimiser = torch.optim.AdamW(network.parameters())
+
+    def step(batch: Any) -> float:
+        return descend(optimiser, sum(loss(network(batch.images.to(DEVICE)), batch.masks.to(DEVICE)).values()))
+
+    return timed_loop(data, 16, steps, step)
+
+
+def train_fog(root: str, steps: int, ablation: str = "none", score: bool = False) -> float:
+    """All encoders learn together, and E_h reads the whole image at twice the resolution."""
+    from datamodules.fog.folder import FogData, FogSettings
+    from datamodules.fog.views import ViewSettings, Wanted
+    from models.batches import BoxTargets
+    from models.fog import transfer
+    from models.fog.network import FogDetector
+
+    guided, enriched, textured = (ablation == "none" or name in ablation.split("_") for name in ("kg", "se", "ta"))
+    data = FogData(
+        FogSettings(root=Path(root), name="roads", batch_size=8, cache_mb=0), ViewSettings.parse(FOG_VIEWS, "")
+    )
+    data.read()
+    data.wanted = Wanted(guided, None)
+    options = [(guided, enriched), *[(False, False)] * (guided + textured)]
+    student, *teachers = (FogDetector(len(data.classes), *FOG_NETWORK, *own).to(DEVICE) for own in options)
+    judge = transfer.Discriminator(student.encoder.channels[0]).to(DEVICE)
+    optimiser = torch.optim.AdamW(nn.ModuleList([student, *teachers]).parameters())
+    judging = torch.optim.Adam(judge.parameters())
+
+    def step(batch: Any) -> float:
+        foggy, targets = batch.foggy.to(DEVICE).float().contiguous(), BoxTargets(*(t.to(DEVICE) for t in batch.targets))
+        terms, maps = student.learn(foggy, targets)
+        loss = sum(terms.values())
+        if guided:
+            terms, clear = teachers[0].learn(batch.clear.to(DEVICE).float().contiguous(), targets)
+            loss = loss + sum(terms.values()) + transfer.guidance(maps, clear)
+        if textured:
+            doubled = nn.functional.interpolate(foggy, scale_factor=2)
+            terms, high = teachers[-1].learn(doubled, targets._replace(boxes=2 * targets.boxes))
+            descend(
+                judging, transfer.discriminator_loss(judge(maps[0].detach()), judge(high[0].detach()[..., ::2, ::2]))[0]
+            )
+            loss = loss + sum(terms.values()) + 0.05 * transfer.texture_loss(judge(maps[0]))
+        return descend(optimiser, loss)
+
+    seconds = timed_loop(data, 8, steps, step)
+    for scene in data.splits["val"] + data.splits["test"] if score else []:
+        detect(student.eval(), data.scoring_pair(scene)[0])
+    return seconds
+
+
+def loaded(checkpoint: str) -> nn.Module:
+    card, state = read_weights(Path(checkpoint))
+    network = registry.build(card).network.to(DEVICE, memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+    network.load_state_dict(state)
+    return network.eval()  # type: ignore[no-any-return]
+
+
+@torch.no_grad()
+def detect(network: nn.Module, image: np.ndarray) -> np.ndarray:
+    from torchvision.ops import batched_nms
+
+    scale = FOG_VIEWS["size"] / max(image.shape[:2])
+    small = Image.fromarray(image).resize((round(image.shape[1] * scale), round(image.shape[0] * scale)))
+    inputs = torch.from_numpy(np.array(small)).permute(2, 0, 1)[None].float().contiguous().to(DEVICE)
+    boxes, scores = network(nn.functional.pad(inputs, (0, -small.width % 32, 0, -small.height % 32), value=114))
+    places, labels = (scores[0] > 0.001).nonzero().T
+    return np.asarray(
+        boxes[0, places][batched_nms(boxes[0, places], scores[0, places, labels], labels, 0.6)[:300]].cpu() / scale
+    )
+
+
+@torch.no_grad()
+def predict_infrared(checkpoint: str, source: str, output: str) -> float:
+    """Writes what `command=predict` writes. Seconds per image, without start-up."""
+    network, paths, started = loaded(checkpoint), sorted(Path(source).glob("*.png")), time.perf_counter()
+    with Path(output, "targets.csv").open("w") as table:
+        for path in paths:
+            image = Image.open(path).convert("L")
+            frame = np.array(image, np.float32)
+            frame = np.pad(
+                (frame - frame.mean()) / frame.std(), ((0, -image.height % 32), (0, -image.width % 32)), "reflect"
+            )
+            logits = network(torch.from_numpy(frame)[None, None].to(DEVICE))[0]
+            mask = (logits[0, 0, : image.height, : image.width].sigmoid() > 0.5).cpu().numpy()
+            Image.fromarray(mask * np.uint8(255)).save(Path(output, path.name))
+            overlay = image.convert("RGB")
+            for region in measure.regionprops(measure.label(mask, connectivity=2)):
+                print(path.name, *region.centroid, region.area, sep=",", file=table)
+                ImageDraw.Draw(overlay).rectangle([region.bbox[index] for index in (1, 0, 3, 2)], outline="red")
+            overlay.save(Path(output, f"{path.stem}.jpg"))
+    return (time.perf_counter() - started) / len(paths)
+
+
+def pd_fa(maps: list[np.ndarray], masks: list[np.ndarray], thresholds: np.ndarray) -> list[float]:
+    """Pd at each threshold, then Fa at each."""
+    found, false, targets = np.zeros(len(thresholds)), np.zeros(len(thresholds)), 0
+    for scores, mask in zip(maps, masks, strict=True):
+        for level, threshold in enumerate(thresholds):
+            true = measure.regionprops(measure.label(mask, connectivity=2))
+            blobs = measure.regionprops(measure.label(scores > threshold, connectivity=2))
+            for target in true:
+                for index, blob in enumerate(blobs):
+                    if np.linalg.norm(np.subtract(blob.centroid, target.centroid)) < 3:
+                        found[level] += 1
+                        del blobs[index]
+                        break
+            false[level] += sum(blob.area for blob in blobs)
+        targets += len(true)
+    return [*found / targets, *false / sum(mask.size for mask in masks)]
+
+
+if __name__ == "__main__":
+    print(json.dumps({"seconds": globals()[sys.argv[1]](*json.loads(sys.argv[2]))}))
