@@ -61,6 +61,7 @@ trainer:  # any other argument of Lightning's Trainer takes a leading +
   accelerator: auto
   devices: 1
   num_nodes: 1
+  strategy: auto  # DDP with several devices
   precision: auto  # bf16-mixed where the hardware has it
   accumulate_grad_batches: 1
   gradient_clip_val: null
@@ -104,6 +105,10 @@ hydra:  # Commands make their own folders, once the config is known to be good.
         faintsight command=dashboard                     W&B workspaces
         faintsight -m experiment=fog_demo sweep=fog_ablation seed=0,1,2
 
-      Choices:
-      $APP_CONFIG_GROUPS
+        experiment  mfeu_demo, mfeu_sirst, mfeu_mfirst, mfeu_irstd1k, mfeu_folder,
+                    fog_demo, fog_cityscapes, fog_coco, fog_folder
+        recipe      tuned, paper, quick
+        ablation    none, rsurd, resnet, no_attention; for fog: baseline, kg, se, ta, se_ta, kg_ta, kg_se
+        sweep       mfeu_ablation, fog_ablation, lambda1, lambda2
+
       Add `--cfg job --resolve` to any command to see all its keys and values.

@@ -1,7 +1,6 @@
 """What the DataModules of both tasks share: reading and checking splits, and their loaders."""
 
 import hashlib
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +17,7 @@ from datamodules.cache import ImageCache
 from datamodules.sampling import TrainingBatches, scoring_batches
 from datamodules.splits import SPLITS, S, SplitSettings, divide
 from models.batches import EvalBatch
+from models.cores import usable_cores
 from models.errors import DataFaults, UserError, log, some
 
 SCORING_BATCH = 8
@@ -130,7 +130,7 @@ class SplitData(pl.LightningDataModule, ABC, Generic[S]):
             return None
 
         skipped = []
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool:
+        with ThreadPoolExecutor(min(usable_cores(), 16)) as pool:
             for split, samples in self.splits.items():
                 found = list(zip(samples, pool.map(fault_of, samples), strict=True))
                 self.splits[split] = [sample for sample, fault in found if not fault]
@@ -210,7 +210,7 @@ class SplitData(pl.LightningDataModule, ABC, Generic[S]):
         on_gpu = self.trainer is not None and self.trainer.strategy.root_device.type == "cuda"
         workers = self.settings.workers
         if workers is None:
-            workers = min(12, (os.cpu_count() or 1) // max(torch.cuda.device_count(), 1)) if on_gpu else 0
+            workers = min(12, usable_cores() // max(torch.cuda.device_count(), 1)) if on_gpu else 0
         return DataLoader(
             _Batches(make),
             sampler=keys,

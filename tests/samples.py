@@ -23,7 +23,7 @@ TINY_INFRARED = [*_TINY, "model.widths=[4,4,4,4,8,8]", "augment.size=64"]
 TINY_FOG = [
     *_TINY,
     *("model.backbone=test_resnet", "model.pretrained=false", "model.width=16", "data.batch_size=4"),
-    *("augment.size=160", "augment.crop=[96,160]", "data.curve=[]"),
+    *("augment.size=160", "augment.crop=[96,160]", "data.curve=[]", "teacher.clear_length=1"),
 ]
 
 

@@ -87,6 +87,14 @@ def make_trainer(cfg: Config, images: int, validates: bool, root: Path | None = 
         raise UserError(
             f"trainer.precision={arguments['precision']} is not valid. Choose from: auto, 32, bf16-mixed, 16-mixed."
         )
+    if arguments["strategy"] != "auto" and not str(arguments["strategy"]).startswith("ddp"):
+        raise UserError(
+            f"trainer.strategy={arguments['strategy']} is not supported. Leave it out: several devices use DDP."
+        )
+    for key in arguments.keys() & {"logger", "callbacks", "plugins", "default_root_dir", "enable_checkpointing"}:
+        raise UserError(
+            f"trainer.{key} is set by the run itself. Leave it out; output= and wandb.* say where results go."
+        )
     if not validates:
         arguments["limit_val_batches"] = 0
     if kind == "cuda" and not arguments["deterministic"]:

@@ -12,7 +12,7 @@ from pydantic import Field
 from datamodules.base import DataSettings, SplitData
 from datamodules.fog.formats import read_annotations
 from datamodules.fog.scattering import Prior, add_fog, fixed_generator
-from datamodules.fog.scene import Annotations, Scene, clean_boxes
+from datamodules.fog.scene import Annotations, Scene, clean_boxes, to_boxes
 from datamodules.fog.views import ViewSettings, Wanted, collate, make_views
 from datamodules.splits import comparable
 from models.batches import Boxes, FogBatch
@@ -120,13 +120,7 @@ class FogData(SplitData[Scene]):
                 )
         stated = np.array([labelled.box for labelled in sample.objects], float).reshape(-1, 4)
         boxes, kept, clipped = clean_boxes(stated * ([width, height] * 2 if sample.relative else 1), width, height)
-        areas = (boxes[:, 2:] - boxes[:, :2]).prod(1)
-        truth = Boxes(
-            boxes,
-            np.array([self.labels[comparable(labelled.name)] for labelled in sample.objects], np.int64),
-            np.array([labelled.ignored for labelled in sample.objects], bool),
-            np.array([labelled.area or area for labelled, area in zip(sample.objects, areas, strict=True)], float),
-        )
+        truth = to_boxes(sample.objects, boxes, self.labels)
         sample.truth, sample.size = Boxes(*(part[kept] for part in truth)), (width, height)
         sample.digest, sample.clipped, sample.dropped = pixel_hash(image), int(clipped.sum()), int((~kept).sum())
 

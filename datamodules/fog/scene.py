@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from datamodules.splits import Sample
+from datamodules.splits import Sample, comparable
 from models.batches import Boxes
 
 
@@ -51,3 +51,14 @@ def clean_boxes(boxes: np.ndarray, width: int, height: int) -> tuple[np.ndarray,
     clipped = boxes.clip(0, [width, height] * 2)
     kept = np.isfinite(boxes).all(1) & (clipped[:, 2:] > clipped[:, :2]).all(1)
     return clipped, kept, kept & (clipped != boxes).any(1)
+
+
+def to_boxes(objects: list[Labelled], boxes: np.ndarray, labels: dict[str, int]) -> Boxes:
+    """The objects as arrays, at these (N, 4) places. `labels` is keyed by `comparable` names."""
+    areas = (boxes[:, 2:] - boxes[:, :2]).prod(1)
+    return Boxes(
+        boxes,
+        np.array([labels[comparable(labelled.name)] for labelled in objects], np.int64),
+        np.array([labelled.ignored for labelled in objects], bool),
+        np.array([labelled.area or area for labelled, area in zip(objects, areas, strict=True)], float),
+    )

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from datamodules.fog.coco import is_coco, parse_coco
-from datamodules.fog.scene import Scene
+from datamodules.fog.scene import Scene, to_boxes
 from datamodules.splits import comparable
 from models.batches import Boxes, Detections
 from models.errors import UserError
@@ -17,13 +17,7 @@ from models.files import read_json
 def _truth(scene: Scene, labels: dict[str, int]) -> Boxes:
     """The boxes as stated, neither clipped nor rounded, as other evaluators take them."""
     boxes = np.array([labelled.box for labelled in scene.objects], float).reshape(-1, 4)
-    areas = (boxes[:, 2:] - boxes[:, :2]).prod(1)
-    return Boxes(
-        boxes,
-        np.array([labels[comparable(labelled.name)] for labelled in scene.objects], np.int64),
-        np.array([labelled.ignored for labelled in scene.objects], bool),
-        np.array([labelled.area or area for labelled, area in zip(scene.objects, areas, strict=True)], float),
-    )
+    return to_boxes(scene.objects, boxes, labels)
 
 
 def _image_finder(scenes: dict[Any, Scene]) -> Any:

@@ -15,6 +15,8 @@ from hydra.plugins.launcher import Launcher
 from hydra.types import HydraContext, TaskFunction
 from omegaconf import DictConfig
 
+from models.cores import usable_cores
+
 MAX_CPU_JOBS = 4
 LOG_LINES = 4
 
@@ -56,7 +58,7 @@ class Slots:
     def __init__(self, configs: Sequence[dict[str, Any]], parallel: int | None) -> None:
         self.gpus = [] if all(cfg["trainer"]["accelerator"] == "cpu" for cfg in configs) else visible_gpus()
         self.free = list(self.gpus)
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        cores = usable_cores()
         fitting = len(self.gpus) or min(max(cores // max(map(self.devices, configs)), 1), MAX_CPU_JOBS)
         self.parallel = parallel or fitting
         self.threads = max(cores // min(self.parallel, len(configs)), 1)

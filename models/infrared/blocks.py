@@ -18,7 +18,9 @@ class Residual(nn.Module):
     def __init__(self, channels: int, convs: int, kernel: int = 3, joins: bool = False) -> None:
         super().__init__()
         inputs = [channels * (1 + joins), *[channels] * (convs - 1)]
-        self.branch = nn.Sequential(*(ConvNorm(own, channels, kernel, relu=n < convs - 1) for n, own in enumerate(inputs)))
+        self.branch = nn.Sequential(
+            *(ConvNorm(own, channels, kernel, relu=n < convs - 1) for n, own in enumerate(inputs))
+        )
 
     def forward(self, maps: Tensor, joined: Tensor | None = None) -> Tensor:
         return self.branch(maps if joined is None else torch.cat([maps, joined], dim=1)).add_(maps).relu_()
