@@ -17,8 +17,8 @@ from datamodules.cache import ImageCache
 from datamodules.sampling import TrainingBatches, scoring_batches
 from datamodules.splits import SPLITS, S, SplitSettings, divide
 from models.batches import EvalBatch
-from models.cores import usable_cores
 from models.errors import DataFaults, UserError, log, some
+from models.host import usable_cores
 
 SCORING_BATCH = 8
 

@@ -20,6 +20,7 @@ from commands.wiring.ranks import device_indices, device_type, own_device
 from datamodules.sampling import limited
 from lightning_modules.optimisers import StepSettings
 from models.errors import UserError
+from models.host import keep_freed_memory
 from models.predictor import has_bf16
 from models.settings import Settings
 
@@ -97,6 +98,8 @@ def make_trainer(cfg: Config, images: int, validates: bool, root: Path | None = 
         )
     if not validates:
         arguments["limit_val_batches"] = 0
+    if kind == "cpu":
+        keep_freed_memory()
     if kind == "cuda" and not arguments["deterministic"]:
         torch.backends.cudnn.benchmark = cfg["task"] == "fog"  # Infrared frames come in hundreds of sizes.
     arguments |= {

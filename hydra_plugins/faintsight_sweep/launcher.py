@@ -15,7 +15,7 @@ from hydra.plugins.launcher import Launcher
 from hydra.types import HydraContext, TaskFunction
 from omegaconf import DictConfig
 
-from models.cores import usable_cores
+from models.host import usable_cores
 
 MAX_CPU_JOBS = 4
 LOG_LINES = 4
