@@ -22,6 +22,7 @@ PATH_KEYS = (
 INCIDENTAL = (
     *("output", "resume", "repeat", "sweep_folder", "given", "wandb", "teacher.store", "overlays"),
     *("data.workers", "data.cache_mb", "trainer.enable_progress_bar", "trainer.log_every_n_steps"),
+    *("trainer.check_val_every_n_epoch", "trainer.num_sanity_val_steps"),
 )
 
 # A recipe's length holds unless the user gives one in the other unit.
