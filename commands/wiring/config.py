@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import signal
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, cast
@@ -89,6 +90,7 @@ def run_composed(composed: DictConfig) -> None:
         execute(cfg)
     except SystemExit as stop:
         # Hydra's own launchers go on after an exception, but not after an exit.
-        if cfg["sweep_folder"] and stop.code:
+        # A job that submitit (-1) or Slurm (SIGTERM) stops in order to requeue it has not failed.
+        if cfg["sweep_folder"] and stop.code not in (0, None, -1, 128 + signal.SIGTERM):
             raise UserError(f"The job in {cfg['output']} failed.") from None
         raise
