@@ -113,7 +113,9 @@ def listed(path: Path, samples: Sequence[S], searched: Path, faults: list[str]) 
 def draw(samples: Sequence[S], fraction: float, seed: int) -> tuple[list[S], list[S]]:
     """The rest and a drawn part. The draw depends on the seed and the names alone."""
     count = min(max(round(len(samples) * fraction), 1), len(samples) - (fraction < 1)) if fraction else 0
-    ranked = sorted(samples, key=lambda sample: hashlib.sha256(f"{seed}:{sample.name}".encode()).digest())
+    ranked = sorted(
+        samples, key=lambda sample: hashlib.sha256(f"{seed}:{sample.name}".encode(errors="surrogateescape")).digest()
+    )
     return sorted(ranked[count:], key=lambda s: s.name), sorted(ranked[:count], key=lambda s: s.name)
 
 

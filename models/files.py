@@ -93,7 +93,7 @@ def atomic(path: Path) -> Iterator[Path]:
 
 def write_text(path: Path, text: str) -> None:
     with atomic(path) as partial:
-        partial.write_text(text, encoding="utf-8")
+        partial.write_text(text, encoding="utf-8", errors="surrogateescape")
 
 
 def write_json(path: Path, value: Any, indent: int | None = 2) -> None:
@@ -108,7 +108,7 @@ def _inert(cell: Any) -> Any:
 @contextmanager
 def csv_rows(path: Path, header: Sequence[str]) -> Iterator[Any]:
     """Give a function that appends one row to a table, which appears once it is whole."""
-    with atomic(path) as partial, partial.open("w", encoding="utf-8", newline="") as stream:
+    with atomic(path) as partial, partial.open("w", encoding="utf-8", errors="surrogateescape", newline="") as stream:
         writer = csv.writer(stream)
         writer.writerow(map(_inert, header))
         yield lambda row: writer.writerow(map(_inert, row))

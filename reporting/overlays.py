@@ -35,6 +35,7 @@ def _frame(canvas: np.ndarray, box: Sequence[float], colour: tuple[int, ...], ma
 def caption(
     canvas: np.ndarray, text: str, corner: tuple[int, int] = (4, 13), colour: tuple[int, ...] = (255, 255, 255)
 ) -> np.ndarray:
+    text = text.encode("ascii", "replace").decode()  # All that OpenCV's font has.
     (width, height), _ = cv2.getTextSize(text, cv2.FONT_HERSHEY_SIMPLEX, 0.38, 1)
     ground = canvas[max(corner[1] - height - 2, 0) : corner[1] + 3, max(corner[0] - 1, 0) : corner[0] + width + 1]
     ground //= 3

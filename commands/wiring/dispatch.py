@@ -30,6 +30,7 @@ def telling_the_user() -> Iterator[None]:
     """Show notices, and end a user's mistake or a failing disk with a message instead of a traceback."""
     log.handlers, log.propagate = [_Terminal()], False
     log.setLevel(logging.INFO)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     warnings.filterwarnings("ignore", module="PIL")
     try:
         yield

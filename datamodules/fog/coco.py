@@ -1,5 +1,6 @@
 """COCO JSON: annotation files with images, categories and boxes."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,9 @@ def is_coco(content: Any) -> bool:
 def parse_coco(content: Any, path: Path) -> tuple[dict[Any, Scene], dict[str, int]]:
     """The scenes by image id, with file names as stated, and the classes' ids by name."""
     try:
-        names = {int(category["id"]): str(category["name"]).strip() for category in content["categories"]}
+        names = {int(category["id"]): str(category["name"] or "").strip() for category in content["categories"]}
+        if not all(name and min(name) >= " " for name in names.values()):
+            raise UserError(f"{path} has a category whose name is empty or holds control characters. Name it plainly.")
         scenes = {}
         for image in content["images"]:
             size = (int(image.get("width") or 0), int(image.get("height") or 0))
@@ -34,6 +37,8 @@ def parse_coco(content: Any, path: Path) -> tuple[dict[Any, Scene], dict[str, in
             if entry["image_id"] not in scenes:
                 raise UserError(f"{path} has a box for the unknown image {entry['image_id']}. Add it to its images.")
             x, y, width, height = map(float, entry["bbox"])
+            if not math.isfinite(x + y + width + height):
+                raise ValueError(f"the box {entry['bbox']} is not four numbers")
             area = float(entry["area"]) if entry.get("area") else None
             box, crowd = (x, y, x + width, y + height), bool(int(entry.get("iscrowd") or 0))
             scenes[entry["image_id"]].objects.append(Labelled(names[int(entry["category_id"])], box, crowd, area))

@@ -19,7 +19,7 @@ AIRLIGHT = (0.7, 0.95)
 
 def fixed_generator(stem: str) -> np.random.Generator:
     """The generator of an image's validation and test fog: a function of its name alone."""
-    return np.random.default_rng(list(hashlib.sha256(comparable(stem).encode()).digest()[:16]))
+    return np.random.default_rng(list(hashlib.sha256(comparable(stem).encode(errors="surrogateescape")).digest()[:16]))
 
 
 def prior_distance(prior: Prior, rng: np.random.Generator) -> np.ndarray:

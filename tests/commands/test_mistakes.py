@@ -1,9 +1,10 @@
+import os
 import subprocess
 import sys
 
 import pytest
 
-from tests.samples import ROOT, write_pairs
+from tests.samples import ROOT, TINY_INFRARED, run_process, write_pairs
 
 
 @pytest.mark.parametrize(
@@ -82,3 +83,10 @@ def test_help_and_typos_import_nothing_heavy(argument):
     ).stderr
     assert "hydra" in imports
     assert not {"torch", "numpy"} & {line.split()[-1] for line in imports.splitlines()}
+
+
+def test_names_in_any_alphabet_survive_an_ascii_locale(tmp_path):
+    write_pairs(tmp_path / "own", [f"雾 {index}" for index in range(6)])
+    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    run_process("experiment=mfeu_folder", "data.root=own", *TINY_INFRARED, "output=run", cwd=tmp_path, env=ascii_only)
+    assert (tmp_path / "run/splits/test.txt").read_text(encoding="utf-8").startswith("雾")

@@ -185,3 +185,13 @@ def test_real_voc_folders_hold_their_boxes(real_data, name, counts):
     assert [
         sum(len(scene.truth.labels) + scene.dropped for scene in splits[split]) for split in ("train", "test")
     ] == counts
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [('"car"', "null"), ('"car"', '"car\\u0000"'), ("[3, 4,", "[NaN, 4,"), ('"bbox"', '"box"')]
+)
+def test_a_coco_file_with_a_broken_value_is_named(tmp_path, old, new):
+    path = write_dataset(tmp_path, "coco") / "annotations/instances_test.json"
+    path.write_bytes(path.read_bytes().replace(old.encode(), new.encode()))
+    with pytest.raises(UserError, match=r"instances_test\.json"):
+        read_fog(tmp_path)
