@@ -1,3 +1,3 @@
 # @package _global_
 trainer:
-  max_steps: ${unless:${trainer.max_epochs},400}
+  max_steps: ${unless:${trainer.max_epochs},300}
