@@ -26,7 +26,7 @@ from commands.wiring.config import identity
 from commands.wiring.dispatch import Config
 from commands.wiring.folders import FACTS_FILE, METRICS_FILE, claim_output, record_setup, shown
 from commands.wiring.networks import new_predictor
-from commands.wiring.ranks import is_first, on_first, own_device
+from commands.wiring.ranks import is_first, on_first, own_device, rank_count
 from commands.wiring.scoring import data_facts, refuse_trained_images
 from commands.wiring.trainer import make_trainer
 from datamodules.base import SplitData
@@ -91,7 +91,7 @@ def _train_helper(store: Path, parent: SplitData[Any], name: str, cfg: Config) -
         "data": cfg["data"] | {"root": None},
         "model": cfg["model"] | {"pretrained": None},
     }
-    folder = store / f"{name}-{identity(placeless, starts, data_facts(data))}"
+    folder = store / f"{name}-{identity(placeless, starts, data_facts(data), rank_count())}"
     with ExitStack() as held:
         on_first(lambda: _lock(folder, held, wait=True))
         if on_first((folder / METRICS_FILE).exists):

@@ -16,6 +16,10 @@ from models.errors import UserError
 T = TypeVar("T")
 
 
+def rank_count() -> int:
+    return dist.get_world_size() if dist.is_initialized() else 1
+
+
 def is_first() -> bool:
     return not dist.is_initialized() or dist.get_rank() == 0
 

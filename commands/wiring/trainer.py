@@ -8,7 +8,6 @@ from typing import Any
 
 import pytorch_lightning as pl
 import torch
-import torch.distributed as dist
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from pytorch_lightning.plugins.environments import LightningEnvironment, TorchElasticEnvironment
 from pytorch_lightning.strategies import DDPStrategy
@@ -16,7 +15,7 @@ from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
 from callbacks.checkpoint import AtomicIO
 from commands.wiring.dispatch import Config
-from commands.wiring.ranks import device_indices, device_type, own_device
+from commands.wiring.ranks import device_indices, device_type, own_device, rank_count
 from datamodules.sampling import limited
 from lightning_modules.optimisers import StepSettings
 from models.errors import UserError
@@ -78,7 +77,7 @@ def make_trainer(cfg: Config, images: int, validates: bool, root: Path | None = 
         logging.getLogger(name).setLevel(logging.WARNING)
     for message in _NOISE:
         warnings.filterwarnings("ignore", message)
-    kind, indices, ranks = device_type(cfg), device_indices(cfg), dist.get_world_size() if dist.is_initialized() else 1
+    kind, indices, ranks = device_type(cfg), device_indices(cfg), rank_count()
     arguments = {key: value for key, value in cfg["trainer"].items() if key not in StepSettings.model_fields}
     if arguments["precision"] == "auto":
         arguments["precision"] = (
