@@ -30,8 +30,8 @@ def main() -> None:
     options = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as scratch:
-        folders = (path.resolve() for path in (options.data, options.infrared, options.fog, Path(scratch)))
-        pairs = Bench(*folders, options.steps, options.sweep_steps).pairs()  # type: ignore[call-arg]
+        data, infrared, fog = (path.resolve() for path in (options.data, options.infrared, options.fog))
+        pairs = Bench(data, infrared, fog, Path(scratch), options.steps, options.sweep_steps).pairs()
         if unknown := set(options.pairs) - pairs.keys():
             parser.error(f"there is no pair {min(unknown)}; choose from {', '.join(pairs)}")
         print("| pair | seconds for | baseline | ours | ratio | peak MB | data wait |\n" + "|---" * 7 + "|")
