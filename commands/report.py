@@ -14,7 +14,7 @@ from reporting.document import Document
 from reporting.formats import latex, markdown, print_table, write_page
 
 
-def _find_runs(folder: Path) -> list[Run]:
+def find_runs(folder: Path) -> list[Run]:
     runs = []
     for metrics in sorted(folder.rglob(METRICS_FILE), key=lambda path: path.stat().st_mtime):
         cfg = stored_config(metrics.parent)
@@ -28,8 +28,8 @@ def _find_runs(folder: Path) -> list[Run]:
     return runs
 
 
-def write_report(source: Path, folder: Path) -> None:
-    comparisons = compare(_find_runs(source))
+def write_report(runs: list[Run], source: Path, folder: Path) -> None:
+    comparisons = compare(runs)
     document = Document(f"Runs in {source.name}", "Runs on different test sets have a table each.")
     document.tables = [summary_table(comparison) for comparison in comparisons]
     document.pictures = [picture for number, each in enumerate(comparisons, 1) for picture in figures(each, number)]
@@ -45,6 +45,6 @@ def write_report(source: Path, folder: Path) -> None:
 def run(cfg: Config) -> None:
     source = required(cfg, "runs", "DIR")
     check_output(cfg)
-    if not _find_runs(source):
+    if not (runs := find_runs(source)):
         raise UserError(f"{source} holds no finished run. Give a folder that holds run folders.")
-    write_report(source, claim_output(cfg))
+    write_report(runs, source, claim_output(cfg))

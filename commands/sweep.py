@@ -102,9 +102,9 @@ def run_sweep(context: HydraContext, task_function: TaskFunction, config: DictCo
     ]
 
     if configs[0]["command"] in ("train", "test") and len(failed) < len(by_folder):
-        from commands.report import write_report
+        from commands.report import find_runs, write_report
 
-        write_report(folder, folder / "report")
+        write_report(find_runs(folder), folder, folder / "report")
         if any(folder.glob("*/wandb/offline-run-*")):
             log.info("To upload it to W&B: wandb sync %s/*/wandb/offline-run-*", shown(folder))
     if failed:

@@ -103,7 +103,9 @@ class FogTraining(Training):
             terms["guidance"] = transfer.guidance(foggy_maps, guide)
             total = total + self.loss.lambda1 * terms["guidance"]
         if self.high_teacher is not None:
-            targets = transfer.targets_in_windows(batch.targets, batch.windows, *batch.foggy.shape[-2:])
+            targets = batch.targets
+            if isinstance(self.high_teacher, FogDetector):  # A frozen one reads no labels.
+                targets = transfer.targets_in_windows(targets, batch.windows, *batch.foggy.shape[-2:])
             total, high = self._teach(
                 self.high_teacher, "high", batch.high, targets, self.loss.high_weight, total, terms
             )

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch import Tensor
 
+MIN_VISIBLE = 0.25  # An object of which a crop shows less becomes an ignored region.
+
 
 class SegBatch(NamedTuple):
     """Infrared training crops."""

@@ -33,7 +33,7 @@ _LATEX = {
 }
 
 
-def write_page(document: Document, folder: Path, name: str = "report.html") -> Path:
+def write_page(document: Document, folder: Path) -> Path:
     """A self-contained page, with its pictures also in `figures/`."""
     for picture in document.pictures:
         with atomic(folder / "figures" / f"{picture.name}.png") as partial:
@@ -41,8 +41,8 @@ def write_page(document: Document, folder: Path, name: str = "report.html") -> P
     loader = jinja2.FileSystemLoader(Path(__file__).parent / "templates")
     pages = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     pages.filters["base64"] = lambda data: base64.b64encode(data).decode()
-    write_text(folder / name, pages.get_template("page.html").render(document=document))
-    return folder / name
+    write_text(folder / "report.html", pages.get_template("page.html").render(document=document))
+    return folder / "report.html"
 
 
 def print_table(table: Table) -> None:

@@ -68,7 +68,8 @@ def magnified_comparison(image: np.ndarray, predicted: np.ndarray, truth: np.nda
     for where, colour in ((predicted & truth, GREEN), (predicted & ~truth, RED), (truth & ~predicted, BLUE)):
         marked[where] = colour
     places = mask_blobs(predicted | truth).boxes.tolist()
-    places.sort(key=lambda box: -np.count_nonzero((predicted ^ truth)[box[1] : box[3], box[0] : box[2]]))
+    wrong = predicted ^ truth
+    places.sort(key=lambda box: -np.count_nonzero(wrong[box[1] : box[3], box[0] : box[2]]))
     overview, half = marked.copy(), PANEL // 2
     zooms = np.full((PANEL, MAGNIFIED * (half + 2), 3), 255, np.uint8)
     for number, (left, top, right, bottom) in enumerate(places[:MAGNIFIED]):

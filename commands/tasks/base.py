@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 from torchmetrics import Metric
 
@@ -25,8 +25,6 @@ TrainHelper = Callable[[str, Config], Path]
 
 class Task(ABC):
     """Made from a config, whose settings it checks at once."""
-
-    headline: ClassVar[str]
 
     def __init__(self, cfg: Config) -> None:
         self.cfg = cfg

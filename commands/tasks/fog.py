@@ -30,8 +30,6 @@ PAIRS = 4
 
 
 class FogTask(Task):
-    headline = "map50"
-
     def __init__(self, cfg: Config) -> None:
         super().__init__(cfg)
         self.settings, self.views = (

@@ -28,8 +28,6 @@ COMPILE_MODES = ("default", "reduce-overhead", "max-autotune")
 
 
 class InfraredTask(Task):
-    headline = "iou"
-
     def __init__(self, cfg: Config) -> None:
         super().__init__(cfg)
         if cfg["compile"] not in (None, False, *COMPILE_MODES):

@@ -35,6 +35,7 @@ from models.errors import UserError, log
 from models.files import read_json, write_json, write_text
 from models.predictor import Predictor
 from models.weights import CHECKPOINT_FILE, WEIGHTS_FILE, locate, read_checkpoint, save_weights
+from reporting.comparison import HEADLINES
 from reporting.tracking import Tracker, WandbSettings
 
 
@@ -151,7 +152,7 @@ def fit(task: Task, data: SplitData[Any], helper: bool = False) -> Iterator[Fitt
         if task.optim.ema:
             callbacks.append(EMA(predictor.network, task.optim.ema))
         if is_first() and cfg["trainer"]["enable_progress_bar"]:
-            callbacks.append(RunProgress(history, task.headline, cfg["recipe"]))
+            callbacks.append(RunProgress(history, HEADLINES[cfg["task"]], cfg["recipe"]))
         trainer = trainer_for(folder, callbacks=callbacks, logger=history)
         try:
             _run_trainer(trainer, module, data, checkpoint if resuming else None)

@@ -7,14 +7,13 @@ import numpy as np
 import torch
 from pydantic import Field, NonNegativeFloat
 
-from models.batches import Boxes, BoxTargets, FogBatch
+from models.batches import MIN_VISIBLE, Boxes, BoxTargets, FogBatch
 from models.fog.detector import PAD_VALUE, resize, scaled_size
 from models.fog.encoder import STRIDES
 from models.predictor import STRIDE
 from models.settings import Settings
 
 Side = Annotated[int, Field(ge=64, le=4096, multiple_of=STRIDE)]
-MIN_VISIBLE = 0.25  # An object of which the crop shows less becomes an ignored region.
 
 
 class ViewSettings(Settings):

@@ -10,21 +10,17 @@ from models.files import MAX_LABEL_BYTES, list_files, read_lines, read_yaml
 LARGEST_RELATIVE = 2.0  # Anything above is in pixels, not a box that merely leaves the frame.
 
 
-def _are_names(names: list[object] | dict[object, object]) -> bool:
-    pairs = names.items() if isinstance(names, dict) else enumerate(names)
-    return all(str(number).isdecimal() and not isinstance(name, list | dict) for number, name in pairs)
-
-
 def _class_names(root: Path) -> dict[int, str] | None:
     for path in sorted(list_files(root, {".yaml", ".yml", ".names", ".txt"}), key=lambda path: path.suffix == ".txt"):
         if path.suffix.lower() == ".names" or path.name.lower() == "classes.txt":
             return dict(enumerate(read_lines(path)))
         if path.suffix.lower() != ".txt" and isinstance(description := read_yaml(path), dict):
             names = description.get("names")
-            if isinstance(names, list | dict) and _are_names(names):
-                return {
-                    int(n): str(name) for n, name in (names.items() if isinstance(names, dict) else enumerate(names))
-                }
+            names = dict(enumerate(names)) if isinstance(names, list) else names
+            if isinstance(names, dict) and all(
+                str(number).isdecimal() and not isinstance(name, list | dict) for number, name in names.items()
+            ):
+                return {int(number): str(name) for number, name in names.items()}
     return None
 
 

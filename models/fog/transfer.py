@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..batches import BoxTargets
+from ..batches import MIN_VISIBLE, BoxTargets
 from .encoder import STRIDES
 
 
@@ -36,7 +36,7 @@ def targets_in_windows(targets: BoxTargets, windows: list[tuple[int, int]], heig
     boxes[..., 0::2].clamp_(0, width)
     boxes[..., 1::2].clamp_(0, height)
     before, after = ((box[..., 2:] - box[..., :2]).prod(-1) for box in (whole, boxes))
-    return BoxTargets(boxes, targets.labels, (targets.ignored | (after < 0.25 * before)) & (targets.labels >= 0))
+    return BoxTargets(boxes, targets.labels, (targets.ignored | (after < MIN_VISIBLE * before)) & (targets.labels >= 0))
 
 
 class Discriminator(nn.Sequential):
