@@ -1,26 +1,17 @@
 """Faintsight's command line. `python run.py --help` lists what it does."""
 
-import os
 import sys
 from pathlib import Path
+from types import ModuleType
 
-ROOT = Path(__file__).resolve().parent
-sys.path.insert(0, str(ROOT))
+if not __package__:
+    # Run as a script, this folder is the package `faintsight`, whatever is installed. It leaves the import path,
+    # where its `models` would hide the user's.
+    ROOT = Path(__file__).resolve().parent
+    sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != ROOT]
+    sys.modules.setdefault("faintsight", ModuleType("faintsight")).__path__ = [str(ROOT)]
 
-
-def main() -> None:
-    import hydra
-
-    from commands.wiring.arguments import explaining_hydra, prepared
-    from commands.wiring.config import run_composed
-    from commands.wiring.dispatch import telling_the_user
-
-    os.environ["HYDRA_FULL_ERROR"] = "1"  # Errors then reach us, and are explained here.
-    with telling_the_user():
-        sys.argv[1:] = prepared(sys.argv[1:])
-        with explaining_hydra(ROOT / "conf"):
-            hydra.main(str(ROOT / "conf"), "config", "1.3")(run_composed)()
-
+from faintsight.commands.main import main
 
 if __name__ == "__main__":
     main()

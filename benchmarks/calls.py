@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 
 from benchmarks import plain
-from metrics.detection import DetectionMetrics, coco_truth
-from metrics.infrared import InfraredMetrics
-from models import load
-from models.batches import Boxes, Detections
-from models.images import read_image, read_mask
-from reporting.predictions import coco_results
+from faintsight.core.batches import Boxes, Detections
+from faintsight.core.images import read_image
+from faintsight.datamodules.infrared.masks import read_mask
+from faintsight.metrics.detection import DetectionMetrics, coco_truth
+from faintsight.metrics.infrared import InfraredMetrics
+from faintsight.models import load
+from faintsight.reporting.predictions import coco_results
 
 Work = Callable[[], Any]
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchmarks.workloads import ABLATIONS
-from callbacks import WARM_UP_STEPS
+from faintsight.callbacks import WARM_UP_STEPS
 
 ROOT = Path(__file__).parents[1]
 

@@ -19,9 +19,9 @@ from torch import nn
 from torch.utils.data import DataLoader, Dataset
 
 from benchmarks.workloads import FOG_NETWORK, FOG_VIEWS
-from callbacks import WARM_UP_STEPS
-from models import registry
-from models.weights import read_weights
+from faintsight.callbacks import WARM_UP_STEPS
+from faintsight.models import registry
+from faintsight.models.weights import read_weights
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
@@ -57,11 +57,11 @@ def descend(optimiser: torch.optim.Optimizer, loss: Any) -> float:
 
 
 def train_infrared(root: str, steps: int) -> float:
-    from datamodules.base import DataSettings
-    from datamodules.infrared.augment import AugmentSettings
-    from datamodules.infrared.folder import InfraredData
-    from models.infrared.loss import DiceFocal
-    from models.infrared.mfeu import MFEUNet
+    from faintsight.datamodules.base import DataSettings
+    from faintsight.datamodules.infrared.augment import AugmentSettings
+    from faintsight.datamodules.infrared.folder import InfraredData
+    from faintsight.models.infrared.loss import DiceFocal
+    from faintsight.models.infrared.mfeu import MFEUNet
 
     data = InfraredData(
         DataSettings(root=Path(root), name="sirst", batch_size=16, cache_mb=0), AugmentSettings(size=256)
@@ -78,11 +78,11 @@ def train_infrared(root: str, steps: int) -> float:
 
 def train_fog(root: str, steps: int, ablation: str = "none", score: bool = False) -> float:
     """All encoders learn together, and E_h reads the whole image at twice the resolution."""
-    from datamodules.fog.folder import FogData, FogSettings
-    from datamodules.fog.views import ViewSettings, Wanted
-    from models.batches import BoxTargets
-    from models.fog import transfer
-    from models.fog.network import FogDetector
+    from faintsight.core.batches import BoxTargets
+    from faintsight.datamodules.fog.folder import FogData, FogSettings
+    from faintsight.datamodules.fog.views import ViewSettings, Wanted
+    from faintsight.models.fog import transfer
+    from faintsight.models.fog.network import FogDetector
 
     guided, enriched, textured = (ablation == "none" or name in ablation.split("_") for name in ("kg", "se", "ta"))
     data = FogData(

@@ -10,8 +10,8 @@ import torch
 from pytorch_lightning.callbacks import Checkpoint
 from pytorch_lightning.plugins import TorchCheckpointIO
 
-from models.errors import UserError
-from models.files import atomic
+from faintsight.core.errors import UserError
+from faintsight.core.files import atomic
 
 MAX_SHARE_OF_TIME = 0.02
 

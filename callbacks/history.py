@@ -8,7 +8,7 @@ from typing import Any
 
 from pytorch_lightning.loggers import Logger
 
-from models.files import write_csv
+from faintsight.core.files import write_csv
 
 WRITE_SECONDS = 15
 

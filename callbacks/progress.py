@@ -7,9 +7,9 @@ import pytorch_lightning as pl
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
-from callbacks import WARM_UP_STEPS
-from callbacks.history import History
-from models.errors import log
+from faintsight.callbacks import WARM_UP_STEPS
+from faintsight.callbacks.history import History
+from faintsight.core.errors import log
 
 LINE_SECONDS = 30
 ESTIMATE_AFTER_SECONDS = 5

@@ -8,8 +8,8 @@ from typing import Any
 import pytorch_lightning as pl
 import torch
 
-from callbacks import WARM_UP_STEPS
-from models.errors import log
+from faintsight.callbacks import WARM_UP_STEPS
+from faintsight.core.errors import log
 
 
 def peak_memory_mb() -> float:

@@ -2,12 +2,12 @@
 
 from collections import Counter
 
-from commands.tasks import task_for
-from commands.wiring.dispatch import Config
-from commands.wiring.folders import check_output, claim_output, shown
-from models.errors import DataFaults, UserError, log
-from reporting.document import Document, Table
-from reporting.formats import print_table, write_page
+from faintsight.commands.tasks import task_for
+from faintsight.commands.wiring.dispatch import Config
+from faintsight.commands.wiring.folders import check_output, claim_output, shown
+from faintsight.core.errors import DataFaults, UserError, log
+from faintsight.reporting.document import Document, Table
+from faintsight.reporting.formats import print_table, write_page
 
 
 def run(cfg: Config) -> None:

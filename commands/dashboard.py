@@ -2,12 +2,12 @@
 
 import json
 
-from commands.wiring.dispatch import Config
-from commands.wiring.folders import claim_output, shown
-from models.errors import UserError, log
-from models.files import write_json
-from reporting.dashboard import workspaces
-from reporting.tracking import WandbSettings, import_wandb
+from faintsight.commands.wiring.dispatch import Config
+from faintsight.commands.wiring.folders import claim_output, shown
+from faintsight.core.errors import UserError, log
+from faintsight.core.files import write_json
+from faintsight.reporting.dashboard import workspaces
+from faintsight.reporting.tracking import WandbSettings, import_wandb
 
 
 def run(cfg: Config) -> None:

@@ -2,12 +2,12 @@
 
 import torch
 
-from commands.wiring.config import required
-from commands.wiring.dispatch import Config
-from commands.wiring.folders import check_output, claim_output, shown
-from commands.wiring.networks import trained_predictor
-from models.errors import UserError, log
-from models.exported import export
+from faintsight.commands.wiring.config import required
+from faintsight.commands.wiring.dispatch import Config
+from faintsight.commands.wiring.folders import check_output, claim_output, shown
+from faintsight.commands.wiring.networks import trained_predictor
+from faintsight.core.errors import UserError, log
+from faintsight.models.exported import export
 
 
 def run(cfg: Config) -> None:

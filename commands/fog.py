@@ -4,16 +4,16 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from commands.wiring.config import required
-from commands.wiring.dispatch import Config
-from commands.wiring.folders import check_output, claim_output, shown
-from datamodules.fog.cityscapes import CLEAR, measured_distance, sibling
-from datamodules.fog.folder import FogSettings
-from datamodules.fog.pairing import MASK_FOLDERS
-from datamodules.fog.scattering import add_fog, fixed_generator
-from models.errors import UserError, log
-from models.files import atomic, list_files
-from models.images import IMAGE_SUFFIXES, read_image, to_rgb, write_image
+from faintsight.commands.wiring.config import required
+from faintsight.commands.wiring.dispatch import Config
+from faintsight.commands.wiring.folders import check_output, claim_output, shown
+from faintsight.core.errors import UserError, log
+from faintsight.core.files import atomic, list_files
+from faintsight.core.images import IMAGE_SUFFIXES, read_image, to_rgb, write_image
+from faintsight.datamodules.fog.cityscapes import CLEAR, measured_distance, sibling
+from faintsight.datamodules.fog.folder import FogSettings
+from faintsight.datamodules.fog.pairing import MASK_FOLDERS
+from faintsight.datamodules.fog.scattering import add_fog, fixed_generator
 
 
 def run(cfg: Config) -> None:

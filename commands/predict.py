@@ -11,19 +11,19 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 
-from commands.wiring.config import required
-from commands.wiring.dispatch import Config
-from commands.wiring.folders import check_output, claim_output, shown
-from commands.wiring.networks import trained_predictor
-from commands.wiring.ranks import own_device
-from datamodules.sources import Source, Video, find_sources
-from models import SHIPPED
-from models.errors import UserError, log
-from models.host import keep_freed_memory
-from models.images import read_image
-from models.predictor import Predictor
-from reporting.predictions import FILES, PredictionFiles, Recorder
-from reporting.video import video_writer
+from faintsight.commands.wiring.config import required
+from faintsight.commands.wiring.dispatch import Config
+from faintsight.commands.wiring.folders import check_output, claim_output, shown
+from faintsight.commands.wiring.networks import trained_predictor
+from faintsight.commands.wiring.ranks import own_device
+from faintsight.core.errors import UserError, log
+from faintsight.core.host import keep_freed_memory
+from faintsight.core.images import read_image
+from faintsight.datamodules.sources import Source, Video, find_sources
+from faintsight.models import SHIPPED
+from faintsight.models.predictor import Predictor
+from faintsight.reporting.predictions import FILES, PredictionFiles, Recorder
+from faintsight.reporting.video import video_writer
 
 T = TypeVar("T")
 MAX_WORKERS = 8

@@ -2,16 +2,16 @@
 
 from pathlib import Path
 
-from commands.wiring.config import INCIDENTAL, required, within
-from commands.wiring.dispatch import Config
-from commands.wiring.folders import FACTS_FILE, METRICS_FILE, check_output, claim_output, shown
-from commands.wiring.stored import stored_config
-from models.errors import UserError, log
-from models.files import flattened, read_json, write_csv, write_text
-from reporting.comparison import Run, compare
-from reporting.comparison_views import figures, long_rows, summary_table
-from reporting.document import Document
-from reporting.formats import latex, markdown, print_table, write_page
+from faintsight.commands.wiring.config import INCIDENTAL, required, within
+from faintsight.commands.wiring.dispatch import Config
+from faintsight.commands.wiring.folders import FACTS_FILE, METRICS_FILE, check_output, claim_output, shown
+from faintsight.commands.wiring.stored import stored_config
+from faintsight.core.errors import UserError, log
+from faintsight.core.files import flattened, read_json, write_csv, write_text
+from faintsight.reporting.comparison import Run, compare
+from faintsight.reporting.comparison_views import figures, long_rows, summary_table
+from faintsight.reporting.document import Document
+from faintsight.reporting.formats import latex, markdown, print_table, write_page
 
 
 def find_runs(folder: Path) -> list[Run]:

@@ -2,20 +2,20 @@
 
 from pathlib import Path
 
-from commands.wiring.config import required
-from commands.wiring.dispatch import Config
-from commands.wiring.folders import check_output, claim_output
-from commands.wiring.scoring import publish
-from metrics.per_image import Results, scalars
-from models.errors import UserError
-from reporting.document import Document
+from faintsight.commands.wiring.config import required
+from faintsight.commands.wiring.dispatch import Config
+from faintsight.commands.wiring.folders import check_output, claim_output
+from faintsight.commands.wiring.scoring import publish
+from faintsight.core.errors import UserError
+from faintsight.metrics.per_image import Results, scalars
+from faintsight.reporting.document import Document
 
 
 def _masks(predictions: Path, truth: Path, cfg: Config, document: Document) -> Results:
-    from datamodules.infrared.scored import mask_pairs
-    from metrics.infrared import CURVE_THRESHOLDS, InfraredMetrics
-    from models.infrared.segmenter import SegmenterSettings
-    from reporting.infrared import curves
+    from faintsight.datamodules.infrared.scored import mask_pairs
+    from faintsight.metrics.infrared import CURVE_THRESHOLDS, InfraredMetrics
+    from faintsight.models.infrared.segmenter import SegmenterSettings
+    from faintsight.reporting.infrared import curves
 
     given = {} if cfg["inference"]["threshold"] is None else {"threshold": cfg["inference"]["threshold"]}
     graded, pairs = mask_pairs(predictions, truth, cfg["data"]["test_list"] and Path(cfg["data"]["test_list"]))
@@ -28,9 +28,9 @@ def _masks(predictions: Path, truth: Path, cfg: Config, document: Document) -> R
 
 
 def _boxes(predictions: Path, truth: Path, cfg: Config, document: Document) -> Results:
-    from datamodules.fog.scored import box_pairs
-    from metrics.detection import DetectionMetrics
-    from reporting.fog import class_table, precision_recall
+    from faintsight.datamodules.fog.scored import box_pairs
+    from faintsight.metrics.detection import DetectionMetrics
+    from faintsight.reporting.fog import class_table, precision_recall
 
     classes, detections, truths = box_pairs(predictions, truth)
     metric = DetectionMetrics(len(classes))

@@ -1,6 +1,5 @@
 """A multirun: one folder per job, named by its config, so that running it again only does what is left."""
 
-import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,12 +12,12 @@ from hydra.core.utils import JobStatus
 from hydra.types import HydraContext, TaskFunction
 from omegaconf import DictConfig
 
-from commands.wiring.arguments import quoted
-from commands.wiring.config import identity, job_config
-from commands.wiring.dispatch import Config
-from commands.wiring.folders import METRICS_FILE, claim_output, new_folder, refuse_inside_inputs, shown
-from models.errors import UserError, log
-from models.files import write_text
+from faintsight.commands.wiring.arguments import quoted
+from faintsight.commands.wiring.config import identity, job_config
+from faintsight.commands.wiring.dispatch import Config
+from faintsight.commands.wiring.folders import METRICS_FILE, claim_output, new_folder, refuse_inside_inputs, shown
+from faintsight.core.errors import UserError, log
+from faintsight.core.files import write_text
 
 MARKER = "sweep.txt"
 
@@ -49,12 +48,9 @@ def _job_folder(sweep: Path, cfg: Config, varied: Sequence[str]) -> Path:
 
 def _launch(launcher: Any, jobs: list[list[str]], folder: Path) -> list[bool | None]:
     """Whether each job went well; None where only its folder can tell."""
-    # A cluster's jobs start Python afresh, and must find our packages before any of the user's.
-    paths = [str(Path(__file__).parents[1]), *filter(None, [os.environ.get("PYTHONPATH")])]
     if type(launcher).__module__.startswith("hydra_plugins.hydra_submitit_launcher"):
         import submitit
 
-        os.environ.update(PYTHONPATH=os.pathsep.join(paths), PYTHONSAFEPATH="1")
         try:
             return [result.status == JobStatus.COMPLETED for result in launcher.launch(jobs, 0)]
         except submitit.core.utils.UncompletedJobError:  # It gives up waiting at the first job that was killed.
@@ -102,7 +98,7 @@ def run_sweep(context: HydraContext, task_function: TaskFunction, config: DictCo
     ]
 
     if configs[0]["command"] in ("train", "test") and len(failed) < len(by_folder):
-        from commands.report import find_runs, write_report
+        from faintsight.commands.report import find_runs, write_report
 
         write_report(find_runs(folder), folder, folder / "report")
         if any(folder.glob("*/wandb/offline-run-*")):

@@ -3,21 +3,21 @@
 from pathlib import Path
 from typing import Any
 
-from commands.tasks import task_for
-from commands.tasks.base import Task
-from commands.wiring.config import required, within
-from commands.wiring.dispatch import Config
-from commands.wiring.folders import FACTS_FILE, check_output, claim_output, record_setup, shown
-from commands.wiring.networks import trained_predictor
-from commands.wiring.ranks import is_first, on_every_rank, on_first, own_device
-from commands.wiring.scoring import data_facts, publish, refuse_trained_images
-from commands.wiring.stored import stored_config, with_keys
-from datamodules.base import SplitData
-from metrics.per_image import scalars
-from models.errors import UserError, log
-from models.files import write_json
-from models.predictor import Predictor
-from reporting.document import Document
+from faintsight.commands.tasks import task_for
+from faintsight.commands.tasks.base import Task
+from faintsight.commands.wiring.config import required, within
+from faintsight.commands.wiring.dispatch import Config
+from faintsight.commands.wiring.folders import FACTS_FILE, check_output, claim_output, record_setup, shown
+from faintsight.commands.wiring.networks import trained_predictor
+from faintsight.commands.wiring.ranks import is_first, on_every_rank, on_first, own_device
+from faintsight.commands.wiring.scoring import data_facts, publish, refuse_trained_images
+from faintsight.commands.wiring.stored import stored_config, with_keys
+from faintsight.core.errors import UserError, log
+from faintsight.core.files import write_json
+from faintsight.datamodules.base import SplitData
+from faintsight.metrics.per_image import scalars
+from faintsight.models.predictor import Predictor
+from faintsight.reporting.document import Document
 
 
 def run(cfg: Config) -> None:

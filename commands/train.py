@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from commands.wiring.dispatch import Config
-from commands.wiring.folders import METRICS_FILE, check_output, shown
-from commands.wiring.stored import CONFIG_FILE, repeated, resumed
-from models.errors import log
+from faintsight.commands.wiring.dispatch import Config
+from faintsight.commands.wiring.folders import METRICS_FILE, check_output, shown
+from faintsight.commands.wiring.stored import CONFIG_FILE, repeated, resumed
+from faintsight.core.errors import log
 
 
 def run(cfg: Config) -> None:
@@ -25,26 +25,26 @@ def run(cfg: Config) -> None:
     elif cfg["repeat"]:
         cfg = repeated(cfg)
     elif cfg["checkpoint"]:
-        from commands.wiring.networks import with_checkpoints_network
+        from faintsight.commands.wiring.networks import with_checkpoints_network
 
         cfg = with_checkpoints_network(cfg)
     if not cfg["resume"]:
         check_output(cfg)
 
-    from commands.wiring.ranks import on_every_rank
+    from faintsight.commands.wiring.ranks import on_every_rank
 
     on_every_rank(_train, cfg)
 
 
 def _train(cfg: Config) -> None:
-    from commands.tasks import task_for
-    from commands.test import test_and_illustrate
-    from commands.wiring.fitting import fit
-    from commands.wiring.ranks import is_first
-    from commands.wiring.scoring import publish
-    from models.weights import WEIGHTS_FILE
-    from reporting.document import Document
-    from reporting.plots import training_curves
+    from faintsight.commands.tasks import task_for
+    from faintsight.commands.test import test_and_illustrate
+    from faintsight.commands.wiring.fitting import fit
+    from faintsight.commands.wiring.ranks import is_first
+    from faintsight.commands.wiring.scoring import publish
+    from faintsight.models.weights import WEIGHTS_FILE
+    from faintsight.reporting.document import Document
+    from faintsight.reporting.plots import training_curves
 
     task = task_for(cfg)
     data = task.data()

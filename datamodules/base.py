@@ -13,12 +13,12 @@ import torch
 from pydantic import NonNegativeInt, PositiveInt
 from torch.utils.data import DataLoader, Dataset
 
-from datamodules.cache import ImageCache
-from datamodules.sampling import TrainingBatches, scoring_batches
-from datamodules.splits import SPLITS, S, SplitSettings, divide
-from models.batches import EvalBatch
-from models.errors import DataFaults, UserError, log, some
-from models.host import usable_cores
+from faintsight.core.batches import EvalBatch
+from faintsight.core.errors import DataFaults, UserError, log, some
+from faintsight.core.host import usable_cores
+from faintsight.datamodules.cache import ImageCache
+from faintsight.datamodules.sampling import TrainingBatches, scoring_batches
+from faintsight.datamodules.splits import SPLITS, S, SplitSettings, divide
 
 SCORING_BATCH = 8
 

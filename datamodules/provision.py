@@ -6,7 +6,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from models.errors import UserError
+from faintsight.core.errors import UserError
 
 
 def provide(root: Path, fill: Callable[[Path], None]) -> None:

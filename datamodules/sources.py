@@ -10,10 +10,10 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from datamodules.splits import comparable
-from models.errors import UserError
-from models.files import is_stray, list_files
-from models.images import IMAGE_SUFFIXES, MAX_PIXELS
+from faintsight.core.errors import UserError
+from faintsight.core.files import is_stray, list_files
+from faintsight.core.images import IMAGE_SUFFIXES, MAX_PIXELS
+from faintsight.datamodules.splits import comparable
 
 VIDEO_SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv"})
 _SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES

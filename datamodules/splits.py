@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Generic, TypeVar
 
-from models.errors import UserError, log
-from models.files import find_child, read_lines
-from models.images import IMAGE_SUFFIXES
-from models.settings import Fraction, ProperFraction, Settings
+from faintsight.core.errors import UserError, log
+from faintsight.core.files import find_child, read_lines
+from faintsight.core.images import IMAGE_SUFFIXES
+from faintsight.core.settings import Fraction, ProperFraction, Settings
 
 SPLITS = ("train", "val", "test")
 SPLIT_FOLDERS = {

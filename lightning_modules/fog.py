@@ -7,15 +7,15 @@ import torch
 from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor, nn
 
-from lightning_modules.optimisers import OptimSettings, StepSettings
-from lightning_modules.training import Training
-from metrics.detection import DetectionMetrics
-from models.batches import BoxTargets, FogBatch
-from models.fog import transfer
-from models.fog.detector import Detector
-from models.fog.encoder import Encoder
-from models.fog.network import DetectionNetwork, FogDetector
-from models.settings import Settings
+from faintsight.core.batches import BoxTargets, FogBatch
+from faintsight.core.settings import Settings
+from faintsight.lightning_modules.optimisers import OptimSettings, StepSettings
+from faintsight.lightning_modules.training import Training
+from faintsight.metrics.detection import DetectionMetrics
+from faintsight.models.fog import transfer
+from faintsight.models.fog.detector import Detector
+from faintsight.models.fog.encoder import Encoder
+from faintsight.models.fog.network import DetectionNetwork, FogDetector
 
 
 class FogLoss(Settings):

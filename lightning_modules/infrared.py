@@ -2,12 +2,12 @@
 
 from torch import Tensor
 
-from lightning_modules.optimisers import OptimSettings, StepSettings
-from lightning_modules.training import Training
-from metrics.infrared import InfraredMetrics
-from models.batches import SegBatch
-from models.infrared.loss import DiceFocal
-from models.infrared.segmenter import Segmenter
+from faintsight.core.batches import SegBatch
+from faintsight.lightning_modules.optimisers import OptimSettings, StepSettings
+from faintsight.lightning_modules.training import Training
+from faintsight.metrics.infrared import InfraredMetrics
+from faintsight.models.infrared.loss import DiceFocal
+from faintsight.models.infrared.segmenter import Segmenter
 
 
 class InfraredTraining(Training):

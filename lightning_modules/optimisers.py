@@ -7,8 +7,8 @@ import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import nn
 
-from lightning_modules.muon import Muon
-from models.settings import Fraction, ProperFraction, Settings
+from faintsight.core.settings import Fraction, ProperFraction, Settings
+from faintsight.lightning_modules.muon import Muon
 
 
 class OptimSettings(Settings):

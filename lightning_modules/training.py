@@ -12,12 +12,12 @@ import torch
 from torch import Tensor, nn
 from torchmetrics import Metric
 
-from lightning_modules.optimisers import OptimSettings, StepSettings
-from metrics.per_image import scalars
-from models.batches import EvalBatch
-from models.errors import UserError
-from models.predictor import Predictor
-from models.weights import CARD_KEY
+from faintsight.core.batches import EvalBatch
+from faintsight.core.errors import UserError
+from faintsight.lightning_modules.optimisers import OptimSettings, StepSettings
+from faintsight.metrics.per_image import scalars
+from faintsight.models.predictor import Predictor
+from faintsight.models.weights import CARD_KEY
 
 
 class Training(pl.LightningModule, ABC):

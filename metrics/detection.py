@@ -7,8 +7,8 @@ import numpy as np
 from hotcoco import COCO, COCOeval
 from pycocotools.mask import iou as box_overlaps
 
-from metrics.per_image import PerImageMetric, Results, as_results
-from models.batches import Boxes, Detections
+from faintsight.core.batches import Boxes, Detections
+from faintsight.metrics.per_image import PerImageMetric, Results, as_results
 
 MATCH_IOU = 0.5
 RECALLS = np.linspace(0, 1, 101)

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from metrics.per_image import PerImageMetric, Results, as_results
-from models.infrared.blobs import Blobs, find_blobs, mask_blobs
+from faintsight.metrics.per_image import PerImageMetric, Results, as_results
+from faintsight.models.infrared.blobs import Blobs, find_blobs, mask_blobs
 
 MATCH_DISTANCE = 3.0
 CURVE_THRESHOLDS = (0.01, *(step / 20 for step in range(1, 20)), 0.99, 0.999)

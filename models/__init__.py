@@ -4,10 +4,10 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .errors import UserError
+from faintsight.core.errors import UserError
 
 if TYPE_CHECKING:
-    from .predictor import Predictor
+    from faintsight.models.predictor import Predictor
 
 __all__ = ["UserError", "load"]
 
@@ -25,6 +25,6 @@ def load(checkpoint: str | os.PathLike[str] = SHIPPED, device: str | None = None
     """
     import torch
 
-    from .weights import load_predictor
+    from faintsight.models.weights import load_predictor
 
     return load_predictor(Path(checkpoint), device or ("cuda" if torch.cuda.is_available() else "cpu"), inference)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Literal, Self
 
-from .settings import Settings
+from faintsight.core.settings import Settings
 
 FORMAT_VERSION = 1
 

@@ -7,11 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .errors import UserError
-from .files import atomic
-from .predictor import STRIDE, Predictor
-from .registry import predictor_class
-from .weights import CARD_KEY, parse_card
+from faintsight.core.errors import UserError
+from faintsight.core.files import atomic
+from faintsight.models.predictor import STRIDE, Predictor
+from faintsight.models.registry import predictor_class
+from faintsight.models.weights import CARD_KEY, parse_card
 
 INPUT = "images"
 

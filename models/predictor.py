@@ -12,10 +12,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .card import Card
-from .images import checked, read_image
-from .inference import folded
-from .settings import Settings
+from faintsight.core.images import checked, read_image
+from faintsight.core.settings import Settings
+from faintsight.models.card import Card
+from faintsight.models.inference import folded
 
 Prediction = TypeVar("Prediction")
 

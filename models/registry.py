@@ -4,10 +4,10 @@ import pkgutil
 from importlib.metadata import entry_points
 from typing import Any
 
-from .card import Card
-from .errors import UserError, suggest
-from .predictor import Predictor
-from .settings import checking
+from faintsight.core.errors import UserError, suggest
+from faintsight.core.settings import checking
+from faintsight.models.card import Card
+from faintsight.models.predictor import Predictor
 
 ENTRY_POINTS = "faintsight.networks"
 _PREDICTORS = {"infrared": "infrared.segmenter:Segmenter", "fog": "fog.detector:Detector"}

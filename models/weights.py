@@ -12,11 +12,11 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
 
-from .card import FORMAT_VERSION, Card
-from .errors import UserError
-from .files import atomic
-from .predictor import Predictor, has_bf16
-from .registry import build
+from faintsight.core.errors import UserError
+from faintsight.core.files import atomic
+from faintsight.models.card import FORMAT_VERSION, Card
+from faintsight.models.predictor import Predictor, has_bf16
+from faintsight.models.registry import build
 
 WEIGHTS_FILE = "model.safetensors"
 CHECKPOINT_FILE = "checkpoints/last.ckpt"
@@ -96,7 +96,7 @@ def load_predictor(path: Path, device: torch.device | str, inference: Mapping[st
     settings = dict(inference)
     bf16 = settings.pop("bf16", None)
     if path.suffix.lower() == ".onnx":
-        from .exported import load_exported
+        from faintsight.models.exported import load_exported
 
         return load_exported(locate(path), settings)
     card, state = read_weights(path)

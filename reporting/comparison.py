@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from scipy.special import stdtrit
 
-from models.errors import log
+from faintsight.core.errors import log
 
 HEADLINES = {"infrared": "iou", "fog": "map50"}
 # Choices that set many keys at once. They stand for those keys in a table.

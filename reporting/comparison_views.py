@@ -5,10 +5,10 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from reporting import plots
-from reporting.comparison import Comparison, Row
-from reporting.document import SCORES, Picture, Table, shown
-from reporting.published import published
+from faintsight.reporting import plots
+from faintsight.reporting.comparison import Comparison, Row
+from faintsight.reporting.document import SCORES, Picture, Table, shown
+from faintsight.reporting.published import published
 
 SYMBOLS = {"loss.lambda1": "λ₁", "loss.lambda2": "λ₂"}
 

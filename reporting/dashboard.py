@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from reporting.comparison import HEADLINES
-from reporting.tracking import import_wandb
+from faintsight.reporting.comparison import HEADLINES
+from faintsight.reporting.tracking import import_wandb
 
 _TASKS: dict[str, dict[str, tuple[str, ...]]] = {
     "infrared": {

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from metrics.detection import RECALLS
-from metrics.per_image import Results
-from models.batches import Boxes, Detections
-from reporting import overlays, plots
-from reporting.document import SCORES, Picture, Table, shown
+from faintsight.core.batches import Boxes, Detections
+from faintsight.metrics.detection import RECALLS
+from faintsight.metrics.per_image import Results
+from faintsight.reporting import overlays, plots
+from faintsight.reporting.document import SCORES, Picture, Table, shown
 
 CURVES = 10
 

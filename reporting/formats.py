@@ -10,8 +10,8 @@ from rich.table import Column
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from models.files import atomic, write_text
-from reporting.document import Document, Table
+from faintsight.core.files import atomic, write_text
+from faintsight.reporting.document import Document, Table
 
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from metrics.per_image import Results
-from reporting import overlays, plots
-from reporting.document import Picture
+from faintsight.metrics.per_image import Results
+from faintsight.reporting import overlays, plots
+from faintsight.reporting.document import Picture
 
 EXAMPLES = 4
 

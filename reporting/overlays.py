@@ -7,10 +7,10 @@ from typing import TypeVar
 import cv2
 import numpy as np
 
-from models.batches import Boxes, Detections
-from models.images import to_grey, to_rgb
-from models.infrared.blobs import mask_blobs
-from reporting.document import Picture
+from faintsight.core.batches import Boxes, Detections
+from faintsight.core.images import to_grey, to_rgb
+from faintsight.models.infrared.blobs import mask_blobs
+from faintsight.reporting.document import Picture
 
 GREEN, RED, BLUE, GREY = (40, 220, 90), (255, 60, 50), (60, 150, 255), (190, 190, 190)
 SHOWN_SCORE = 0.3

@@ -9,7 +9,7 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from reporting.document import SCORES, Picture
+from faintsight.reporting.document import SCORES, Picture
 
 _STYLE: Any = {
     "axes.spines.top": False,

@@ -9,11 +9,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from models.batches import Detections
-from models.card import Card
-from models.files import atomic, csv_rows
-from models.images import write_image
-from reporting import overlays
+from faintsight.core.batches import Detections
+from faintsight.core.files import atomic, csv_rows
+from faintsight.core.images import write_image
+from faintsight.models.card import Card
+from faintsight.reporting import overlays
 
 # Takes an image's name, its frame number if it is a video's, and its prediction.
 Recorder = Callable[[str, int | None, Any], None]

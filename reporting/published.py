@@ -1,6 +1,6 @@
 """The papers' figures, and when ours may stand beside them."""
 
-from reporting.comparison import Run
+from faintsight.reporting.comparison import Run
 
 # By dataset: the numbers of training and test images, and the headline score of each ablation.
 # IRSTD-1k's split and the fog on COCO are not published, so no run has those protocols.

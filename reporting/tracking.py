@@ -10,9 +10,9 @@ from typing import Any, Literal
 
 from PIL import Image
 
-from models.errors import log
-from models.settings import Settings
-from reporting.document import Document
+from faintsight.core.errors import log
+from faintsight.core.settings import Settings
+from faintsight.reporting.document import Document
 
 
 class WandbSettings(Settings):

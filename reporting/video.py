@@ -8,7 +8,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from models.files import atomic
+from faintsight.core.files import atomic
 
 
 @contextmanager

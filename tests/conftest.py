@@ -36,7 +36,7 @@ def real_data():
 @pytest.fixture
 def cli(capsys, monkeypatch, tmp_path):
     """The command line, in this process and in an empty folder. It must exit with `code`."""
-    import run
+    from faintsight import run
 
     monkeypatch.chdir(tmp_path)
 
@@ -65,7 +65,7 @@ def infrared_root(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def fog_root(tmp_path_factory):
-    from datamodules.fog.demo import write_scenes
+    from faintsight.datamodules.fog.demo import write_scenes
 
     root = tmp_path_factory.mktemp("streets")
     write_scenes(root, {"train": 8, "val": 3, "test": 11})

@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from PIL import Image
 
-from datamodules.base import DataSettings
-from datamodules.fog.demo import street_scene
-from datamodules.fog.folder import FogData, FogSettings
-from datamodules.fog.views import ViewSettings
-from datamodules.infrared.augment import AugmentSettings
-from datamodules.infrared.folder import InfraredData
-from models.weights import read_weights
+from faintsight.datamodules.base import DataSettings
+from faintsight.datamodules.fog.demo import street_scene
+from faintsight.datamodules.fog.folder import FogData, FogSettings
+from faintsight.datamodules.fog.views import ViewSettings
+from faintsight.datamodules.infrared.augment import AugmentSettings
+from faintsight.datamodules.infrared.folder import InfraredData
+from faintsight.models.weights import read_weights
 
 ROOT = Path(__file__).parents[1]
 _TINY = ["recipe=quick", "trainer.max_steps=3", "trainer.precision=32", "wandb.mode=disabled"]

@@ -3,12 +3,12 @@
 import pkgutil
 from typing import TYPE_CHECKING
 
-from commands.wiring.dispatch import Config
+from faintsight.commands.wiring.dispatch import Config
 
 if TYPE_CHECKING:
-    from commands.tasks.base import Task
+    from faintsight.commands.tasks.base import Task
 
-_TASKS = {"infrared": "commands.tasks.infrared:InfraredTask", "fog": "commands.tasks.fog:FogTask"}
+_TASKS = {"infrared": "faintsight.commands.tasks.infrared:InfraredTask", "fog": "faintsight.commands.tasks.fog:FogTask"}
 
 
 def task_for(cfg: Config) -> "Task":

@@ -7,17 +7,17 @@ from typing import Any
 
 from torchmetrics import Metric
 
-from commands.wiring.config import required
-from commands.wiring.dispatch import Config
-from commands.wiring.scoring import Scorer
-from commands.wiring.trainer import limits, step_settings
-from lightning_modules.optimisers import OptimSettings
-from lightning_modules.training import Training
-from metrics.per_image import Results
-from models.card import Card
-from models.errors import UserError
-from models.predictor import Predictor
-from reporting.document import Document
+from faintsight.commands.wiring.config import required
+from faintsight.commands.wiring.dispatch import Config
+from faintsight.commands.wiring.scoring import Scorer
+from faintsight.commands.wiring.trainer import limits, step_settings
+from faintsight.core.errors import UserError
+from faintsight.lightning_modules.optimisers import OptimSettings
+from faintsight.lightning_modules.training import Training
+from faintsight.metrics.per_image import Results
+from faintsight.models.card import Card
+from faintsight.models.predictor import Predictor
+from faintsight.reporting.document import Document
 
 # Trains the helper network that a named config describes, unless that was done, and gives its folder.
 TrainHelper = Callable[[str, Config], Path]

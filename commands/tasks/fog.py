@@ -7,22 +7,22 @@ from typing import Any
 import numpy as np
 import torch
 
-from commands.tasks.base import Task, TrainHelper
-from commands.tasks.teachers import TeacherPlan
-from commands.wiring.dispatch import Config
-from commands.wiring.scoring import Scorer
-from datamodules.fog.cityscapes import Cityscapes
-from datamodules.fog.demo import FogDemo
-from datamodules.fog.folder import FogData, FoggedCoco, FogSettings
-from datamodules.fog.views import ViewSettings
-from lightning_modules.fog import FogTraining
-from metrics.detection import SIZES, DetectionMetrics, coco_truth
-from metrics.per_image import Results
-from models.card import Card
-from models.files import write_json
-from models.fog.detector import Detector
-from reporting import fog, overlays, plots
-from reporting.document import Document, Table
+from faintsight.commands.tasks.base import Task, TrainHelper
+from faintsight.commands.tasks.teachers import TeacherPlan
+from faintsight.commands.wiring.dispatch import Config
+from faintsight.commands.wiring.scoring import Scorer
+from faintsight.core.files import write_json
+from faintsight.datamodules.fog.cityscapes import Cityscapes
+from faintsight.datamodules.fog.demo import FogDemo
+from faintsight.datamodules.fog.folder import FogData, FoggedCoco, FogSettings
+from faintsight.datamodules.fog.views import ViewSettings
+from faintsight.lightning_modules.fog import FogTraining
+from faintsight.metrics.detection import SIZES, DetectionMetrics, coco_truth
+from faintsight.metrics.per_image import Results
+from faintsight.models.card import Card
+from faintsight.models.fog.detector import Detector
+from faintsight.reporting import fog, overlays, plots
+from faintsight.reporting.document import Document, Table
 
 DATASETS = {"cityscapes": Cityscapes, "coco": FoggedCoco, "fog_demo": FogDemo}
 DENSITY_KEY = "test/map50_at_beta_"

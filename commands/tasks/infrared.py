@@ -5,24 +5,24 @@ from typing import Any
 
 import numpy as np
 
-from commands.tasks.base import Task, TrainHelper
-from commands.wiring.dispatch import Config
-from commands.wiring.scoring import Scorer
-from datamodules.base import DataSettings
-from datamodules.infrared.augment import AugmentSettings
-from datamodules.infrared.benchmarks import Irstd1k, Mfirst, Sirst
-from datamodules.infrared.demo import InfraredDemo
-from datamodules.infrared.folder import InfraredData
-from lightning_modules.infrared import InfraredTraining
-from metrics.infrared import InfraredMetrics
-from metrics.per_image import Results, scalars
-from models.card import Card
-from models.errors import UserError, log, suggest
-from models.files import write_csv
-from models.infrared.loss import DiceFocal
-from models.infrared.segmenter import Segmenter
-from reporting import infrared, overlays, plots
-from reporting.document import Document, Table
+from faintsight.commands.tasks.base import Task, TrainHelper
+from faintsight.commands.wiring.dispatch import Config
+from faintsight.commands.wiring.scoring import Scorer
+from faintsight.core.errors import UserError, log, suggest
+from faintsight.core.files import write_csv
+from faintsight.datamodules.base import DataSettings
+from faintsight.datamodules.infrared.augment import AugmentSettings
+from faintsight.datamodules.infrared.benchmarks import Irstd1k, Mfirst, Sirst
+from faintsight.datamodules.infrared.demo import InfraredDemo
+from faintsight.datamodules.infrared.folder import InfraredData
+from faintsight.lightning_modules.infrared import InfraredTraining
+from faintsight.metrics.infrared import InfraredMetrics
+from faintsight.metrics.per_image import Results, scalars
+from faintsight.models.card import Card
+from faintsight.models.infrared.loss import DiceFocal
+from faintsight.models.infrared.segmenter import Segmenter
+from faintsight.reporting import infrared, overlays, plots
+from faintsight.reporting.document import Document, Table
 
 DATASETS = {"sirst": Sirst, "mfirst": Mfirst, "irstd1k": Irstd1k, "mfeu_demo": InfraredDemo}
 THRESHOLDS = [step / 50 for step in range(1, 50)]

@@ -7,17 +7,17 @@ from typing import Literal, cast
 
 from pydantic import PositiveFloat
 
-from commands.tasks.base import TrainHelper
-from commands.wiring.dispatch import Config
-from datamodules.fog.folder import FogSettings
-from datamodules.fog.views import Wanted
-from lightning_modules.fog import FogLoss, Teachers
-from models.errors import UserError, log, suggest
-from models.fog.detector import Detector
-from models.fog.encoder import STRIDES, Encoder
-from models.fog.network import FogDetector
-from models.settings import Settings
-from models.weights import load_fitting, read_weights
+from faintsight.commands.tasks.base import TrainHelper
+from faintsight.commands.wiring.dispatch import Config
+from faintsight.core.errors import UserError, log, suggest
+from faintsight.core.settings import Settings
+from faintsight.datamodules.fog.folder import FogSettings
+from faintsight.datamodules.fog.views import Wanted
+from faintsight.lightning_modules.fog import FogLoss, Teachers
+from faintsight.models.fog.detector import Detector
+from faintsight.models.fog.encoder import STRIDES, Encoder
+from faintsight.models.fog.network import FogDetector
+from faintsight.models.weights import load_fitting, read_weights
 
 MODES = ("joint", "frozen", "algorithm1")
 # Teachers have one architecture, whatever the ablation.

@@ -11,11 +11,11 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from omegaconf.errors import OmegaConfBaseException
 
-from commands.wiring.config import PATH_KEYS
-from commands.wiring.stored import stored_config
-from models import SHIPPED
-from models.errors import UserError, suggest
-from models.files import flattened, read_yaml
+from faintsight.commands.wiring.config import PATH_KEYS
+from faintsight.commands.wiring.stored import stored_config
+from faintsight.core.errors import UserError, suggest
+from faintsight.core.files import flattened, read_yaml
+from faintsight.models import SHIPPED
 
 FOLDER_EXPERIMENTS = {"infrared": "mfeu_folder", "fog": "fog_folder"}
 
@@ -37,7 +37,7 @@ def _task_of(given: dict[str, str]) -> str | None:
             if stored := stored_config(path):
                 return str(stored["task"])
             if key == "checkpoint":
-                from models.weights import read_card
+                from faintsight.models.weights import read_card
 
                 return read_card(path).task
     return None

@@ -11,9 +11,9 @@ from hydra.core.config_loader import ConfigLoader
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf, open_dict
 
-from commands.wiring.dispatch import Config, execute, telling_the_user
-from models.errors import UserError
-from models.files import flattened
+from faintsight.commands.wiring.dispatch import Config, execute, telling_the_user
+from faintsight.core.errors import UserError
+from faintsight.core.files import flattened
 
 PATH_KEYS = (
     *("output", "checkpoint", "resume", "repeat", "source", "predictions", "truth", "runs", "sweep_folder"),

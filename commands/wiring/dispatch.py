@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from models.errors import UserError, log, suggest
+from faintsight.core.errors import UserError, log, suggest
 
 Config = dict[str, Any]
 COMMANDS = ("train", "test", "predict", "score", "check", "export", "fog", "report", "dashboard")
@@ -57,7 +57,7 @@ def execute(cfg: Config) -> None:
     if cfg["command"] not in COMMANDS:
         raise UserError(f"There is no command={cfg['command']}. {suggest(str(cfg['command']), COMMANDS)}")
     with telling_the_user():
-        importlib.import_module(f"commands.{cfg['command']}").run(cfg)
+        importlib.import_module(f"faintsight.commands.{cfg['command']}").run(cfg)
 
 
 def end_with_parent() -> None:

@@ -15,28 +15,28 @@ import pytorch_lightning as pl
 from filelock import FileLock, Timeout
 from pytorch_lightning.utilities.exceptions import SIGTERMException
 
-from callbacks.checkpoint import RollingCheckpoint
-from callbacks.ema import EMA
-from callbacks.history import History
-from callbacks.progress import RunProgress
-from callbacks.throughput import Throughput
-from commands.tasks import task_for
-from commands.tasks.base import Task
-from commands.wiring.config import identity
-from commands.wiring.dispatch import Config
-from commands.wiring.folders import FACTS_FILE, METRICS_FILE, claim_output, record_setup, shown
-from commands.wiring.networks import new_predictor
-from commands.wiring.ranks import is_first, on_first, own_device, rank_count
-from commands.wiring.scoring import data_facts, refuse_trained_images
-from commands.wiring.trainer import make_trainer
-from datamodules.base import SplitData
-from metrics.per_image import scalars
-from models.errors import UserError, log
-from models.files import read_json, write_json, write_text
-from models.predictor import Predictor
-from models.weights import CHECKPOINT_FILE, WEIGHTS_FILE, locate, read_checkpoint, save_weights
-from reporting.comparison import HEADLINES
-from reporting.tracking import Tracker, WandbSettings
+from faintsight.callbacks.checkpoint import RollingCheckpoint
+from faintsight.callbacks.ema import EMA
+from faintsight.callbacks.history import History
+from faintsight.callbacks.progress import RunProgress
+from faintsight.callbacks.throughput import Throughput
+from faintsight.commands.tasks import task_for
+from faintsight.commands.tasks.base import Task
+from faintsight.commands.wiring.config import identity
+from faintsight.commands.wiring.dispatch import Config
+from faintsight.commands.wiring.folders import FACTS_FILE, METRICS_FILE, claim_output, record_setup, shown
+from faintsight.commands.wiring.networks import new_predictor
+from faintsight.commands.wiring.ranks import is_first, on_first, own_device, rank_count
+from faintsight.commands.wiring.scoring import data_facts, refuse_trained_images
+from faintsight.commands.wiring.trainer import make_trainer
+from faintsight.core.errors import UserError, log
+from faintsight.core.files import read_json, write_json, write_text
+from faintsight.datamodules.base import SplitData
+from faintsight.metrics.per_image import scalars
+from faintsight.models.predictor import Predictor
+from faintsight.models.weights import CHECKPOINT_FILE, WEIGHTS_FILE, locate, read_checkpoint, save_weights
+from faintsight.reporting.comparison import HEADLINES
+from faintsight.reporting.tracking import Tracker, WandbSettings
 
 
 @dataclass

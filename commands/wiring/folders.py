@@ -11,10 +11,10 @@ from typing import Any
 
 import yaml
 
-from commands.wiring.dispatch import Config
-from commands.wiring.stored import CONFIG_FILE
-from models.errors import UserError
-from models.files import is_stray, write_json, write_text
+from faintsight.commands.wiring.dispatch import Config
+from faintsight.commands.wiring.stored import CONFIG_FILE
+from faintsight.core.errors import UserError
+from faintsight.core.files import is_stray, write_json, write_text
 
 METRICS_FILE = "metrics.json"  # Written last: a run that has it is finished.
 FACTS_FILE = "run.json"

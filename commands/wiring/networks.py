@@ -6,13 +6,13 @@ from typing import Any
 
 import torch
 
-from commands.wiring.config import required
-from commands.wiring.dispatch import Config
-from models import registry
-from models.card import Card
-from models.errors import UserError, log
-from models.predictor import Predictor
-from models.weights import load_fitting, load_predictor, read_weights
+from faintsight.commands.wiring.config import required
+from faintsight.commands.wiring.dispatch import Config
+from faintsight.core.errors import UserError, log
+from faintsight.models import registry
+from faintsight.models.card import Card
+from faintsight.models.predictor import Predictor
+from faintsight.models.weights import load_fitting, load_predictor, read_weights
 
 _NOT_ARGUMENTS = ("name", "target", "pretrained")
 

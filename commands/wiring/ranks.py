@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 import torch
 import torch.distributed as dist
 
-from commands.wiring.dispatch import Config, end_with_parent, telling_the_user
-from models.errors import UserError
+from faintsight.commands.wiring.dispatch import Config, end_with_parent, telling_the_user
+from faintsight.core.errors import UserError
 
 T = TypeVar("T")
 

@@ -6,16 +6,16 @@ from typing import Any
 
 from torchmetrics import Metric
 
-from commands.wiring.dispatch import Config
-from commands.wiring.folders import METRICS_FILE, shown
-from datamodules.base import SplitData
-from metrics.per_image import Results
-from models.card import Card
-from models.errors import UserError, log
-from models.files import write_json
-from models.predictor import Predictor
-from reporting.document import Document, score_table
-from reporting.formats import print_table, write_page
+from faintsight.commands.wiring.dispatch import Config
+from faintsight.commands.wiring.folders import METRICS_FILE, shown
+from faintsight.core.errors import UserError, log
+from faintsight.core.files import write_json
+from faintsight.datamodules.base import SplitData
+from faintsight.metrics.per_image import Results
+from faintsight.models.card import Card
+from faintsight.models.predictor import Predictor
+from faintsight.reporting.document import Document, score_table
+from faintsight.reporting.formats import print_table, write_page
 
 
 @dataclass

@@ -4,10 +4,10 @@ import copy
 from collections.abc import Iterable
 from pathlib import Path
 
-from commands.wiring.config import INCIDENTAL, holder, within
-from commands.wiring.dispatch import Config
-from models.errors import UserError
-from models.files import read_yaml
+from faintsight.commands.wiring.config import INCIDENTAL, holder, within
+from faintsight.commands.wiring.dispatch import Config
+from faintsight.core.errors import UserError
+from faintsight.core.files import read_yaml
 
 CONFIG_FILE = "config.yaml"
 FREE_ON_RESUME = (*INCIDENTAL, "command", "data.root", "trainer.accelerator", "trainer.max_time")

@@ -13,15 +13,15 @@ from pytorch_lightning.plugins.environments import LightningEnvironment, TorchEl
 from pytorch_lightning.strategies import DDPStrategy
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
-from callbacks.checkpoint import AtomicIO
-from commands.wiring.dispatch import Config
-from commands.wiring.ranks import device_indices, device_type, own_device, rank_count
-from datamodules.sampling import limited
-from lightning_modules.optimisers import StepSettings
-from models.errors import UserError
-from models.host import keep_freed_memory
-from models.predictor import has_bf16
-from models.settings import Settings
+from faintsight.callbacks.checkpoint import AtomicIO
+from faintsight.commands.wiring.dispatch import Config
+from faintsight.commands.wiring.ranks import device_indices, device_type, own_device, rank_count
+from faintsight.core.errors import UserError
+from faintsight.core.host import keep_freed_memory
+from faintsight.core.settings import Settings
+from faintsight.datamodules.sampling import limited
+from faintsight.lightning_modules.optimisers import StepSettings
+from faintsight.models.predictor import has_bf16
 
 VALIDATIONS = 5
 _NOISE = (

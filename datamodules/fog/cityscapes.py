@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
-from datamodules.fog.folder import FogData
-from datamodules.fog.scattering import Prior
-from datamodules.fog.scene import Annotations, Labelled, Scene
-from models.errors import UserError
-from models.files import find_child, list_files, read_json
-from models.images import pixel_hash, read_image
+from faintsight.core.errors import UserError
+from faintsight.core.files import find_child, list_files, read_json
+from faintsight.core.images import pixel_hash, read_image
+from faintsight.datamodules.fog.folder import FogData
+from faintsight.datamodules.fog.scattering import Prior
+from faintsight.datamodules.fog.scene import Annotations, Labelled, Scene
 
 CLASSES = {24: "person", 25: "rider", 26: "car", 27: "truck", 28: "bus", 31: "train", 32: "motorcycle", 33: "bicycle"}
 CLEAR = "_leftImg8bit"

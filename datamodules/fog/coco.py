@@ -4,11 +4,11 @@ import math
 from pathlib import Path
 from typing import Any
 
-from datamodules.fog.pairing import ImageIndex
-from datamodules.fog.scene import Annotations, Labelled, Scene
-from datamodules.splits import split_of_folder
-from models.errors import UserError
-from models.files import read_json
+from faintsight.core.errors import UserError
+from faintsight.core.files import read_json
+from faintsight.datamodules.fog.pairing import ImageIndex
+from faintsight.datamodules.fog.scene import Annotations, Labelled, Scene
+from faintsight.datamodules.splits import split_of_folder
 
 
 def is_coco(content: Any) -> bool:

@@ -6,11 +6,11 @@ from typing import Any
 import cv2
 import numpy as np
 
-from datamodules.fog.folder import FogData
-from datamodules.fog.scattering import HORIZON
-from datamodules.provision import provide
-from models.files import write_json
-from models.images import write_image
+from faintsight.core.files import write_json
+from faintsight.core.images import write_image
+from faintsight.datamodules.fog.folder import FogData
+from faintsight.datamodules.fog.scattering import HORIZON
+from faintsight.datamodules.provision import provide
 
 COUNTS = {"train": 192, "val": 24, "test": 48}
 HEIGHT, WIDTH = 192, 320

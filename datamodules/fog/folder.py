@@ -9,15 +9,15 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import Field
 
-from datamodules.base import DataSettings, SplitData
-from datamodules.fog.formats import read_annotations
-from datamodules.fog.scattering import Prior, add_fog, fixed_generator
-from datamodules.fog.scene import Annotations, Scene, clean_boxes, to_boxes
-from datamodules.fog.views import ViewSettings, Wanted, collate, make_views
-from datamodules.splits import comparable
-from models.batches import Boxes, FogBatch
-from models.errors import UserError, log, suggest
-from models.images import pixel_hash, read_image, to_rgb
+from faintsight.core.batches import Boxes, FogBatch
+from faintsight.core.errors import UserError, log, suggest
+from faintsight.core.images import pixel_hash, read_image, to_rgb
+from faintsight.datamodules.base import DataSettings, SplitData
+from faintsight.datamodules.fog.formats import read_annotations
+from faintsight.datamodules.fog.scattering import Prior, add_fog, fixed_generator
+from faintsight.datamodules.fog.scene import Annotations, Scene, clean_boxes, to_boxes
+from faintsight.datamodules.fog.views import ViewSettings, Wanted, collate, make_views
+from faintsight.datamodules.splits import comparable
 
 Density = Annotated[float, Field(ge=0, le=1)]
 PUBLISHED_DENSITIES = (0.005, 0.01, 0.02)

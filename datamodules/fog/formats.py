@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from datamodules.fog.coco import read_coco
-from datamodules.fog.pairing import ImageIndex
-from datamodules.fog.scene import Annotations, Scene
-from datamodules.fog.voc import read_voc
-from datamodules.fog.yolo import read_yolo
-from models.errors import DataFaults, UserError, log
-from models.files import list_files
+from faintsight.core.errors import DataFaults, UserError, log
+from faintsight.core.files import list_files
+from faintsight.datamodules.fog.coco import read_coco
+from faintsight.datamodules.fog.pairing import ImageIndex
+from faintsight.datamodules.fog.scene import Annotations, Scene
+from faintsight.datamodules.fog.voc import read_voc
+from faintsight.datamodules.fog.yolo import read_yolo
 
 READERS = {"voc": (".xml", read_voc), "coco": (".json", read_coco), "yolo": (".txt", read_yolo)}
 

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from pathlib import Path, PurePosixPath
 
-from datamodules.splits import comparable, split_of_folder
-from models.errors import UserError
-from models.files import list_files
-from models.images import IMAGE_SUFFIXES
+from faintsight.core.errors import UserError
+from faintsight.core.files import list_files
+from faintsight.core.images import IMAGE_SUFFIXES
+from faintsight.datamodules.splits import comparable, split_of_folder
 
 _IMAGE_FOLDERS = {"images", "image", "imgs", "img", "jpegimages"}
 MASK_FOLDERS = {"segmentationclass", "segmentationobject", "masks"}

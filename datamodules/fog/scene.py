@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from datamodules.splits import Sample, comparable
-from models.batches import Boxes
+from faintsight.core.batches import Boxes
+from faintsight.datamodules.splits import Sample, comparable
 
 
 class Labelled(NamedTuple):

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from datamodules.fog.coco import is_coco, parse_coco
-from datamodules.fog.scene import Scene, to_boxes
-from datamodules.splits import comparable
-from models.batches import Boxes, Detections
-from models.errors import UserError
-from models.files import read_json
+from faintsight.core.batches import Boxes, Detections
+from faintsight.core.errors import UserError
+from faintsight.core.files import read_json
+from faintsight.datamodules.fog.coco import is_coco, parse_coco
+from faintsight.datamodules.fog.scene import Scene, to_boxes
+from faintsight.datamodules.splits import comparable
 
 
 def _truth(scene: Scene, labels: dict[str, int]) -> Boxes:

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from pydantic import Field, NonNegativeFloat
 
-from models.batches import MIN_VISIBLE, Boxes, BoxTargets, FogBatch
-from models.fog.detector import PAD_VALUE, resize, scaled_size
-from models.fog.encoder import STRIDES
-from models.predictor import STRIDE
-from models.settings import Settings
+from faintsight.core.batches import MIN_VISIBLE, Boxes, BoxTargets, FogBatch
+from faintsight.core.settings import Settings
+from faintsight.models.fog.detector import PAD_VALUE, resize, scaled_size
+from faintsight.models.fog.encoder import STRIDES
+from faintsight.models.predictor import STRIDE
 
 Side = Annotated[int, Field(ge=64, le=4096, multiple_of=STRIDE)]
 

@@ -6,10 +6,10 @@ from xml.etree.ElementTree import Element, ParseError
 from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import fromstring
 
-from datamodules.fog.pairing import ImageIndex
-from datamodules.fog.scene import Annotations, Labelled, Scene
-from models.errors import UserError
-from models.files import MAX_LABEL_BYTES, read_annotation
+from faintsight.core.errors import UserError
+from faintsight.core.files import MAX_LABEL_BYTES, read_annotation
+from faintsight.datamodules.fog.pairing import ImageIndex
+from faintsight.datamodules.fog.scene import Annotations, Labelled, Scene
 
 
 def _labelled(element: Element) -> Labelled:

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from datamodules.fog.pairing import ImageIndex
-from datamodules.fog.scene import Annotations, Labelled, Scene
-from models.errors import UserError
-from models.files import MAX_LABEL_BYTES, list_files, read_lines, read_yaml
+from faintsight.core.errors import UserError
+from faintsight.core.files import MAX_LABEL_BYTES, list_files, read_lines, read_yaml
+from faintsight.datamodules.fog.pairing import ImageIndex
+from faintsight.datamodules.fog.scene import Annotations, Labelled, Scene
 
 LARGEST_RELATIVE = 2.0  # Anything above is in pixels, not a box that merely leaves the frame.
 

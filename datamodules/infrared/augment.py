@@ -7,9 +7,9 @@ import cv2
 import numpy as np
 from pydantic import Field, NonNegativeFloat
 
-from models.infrared.blobs import mask_blobs
-from models.infrared.segmenter import pad_to
-from models.settings import Fraction, ProperFraction, Settings
+from faintsight.core.settings import Fraction, ProperFraction, Settings
+from faintsight.models.infrared.blobs import mask_blobs
+from faintsight.models.infrared.segmenter import pad_to
 
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # Or importing it asks the network for a newer version.
 

@@ -4,9 +4,9 @@ import hashlib
 import zipfile
 from pathlib import Path, PurePosixPath
 
-from datamodules.infrared.folder import InfraredData
-from datamodules.provision import provide
-from models.errors import UserError, log
+from faintsight.core.errors import UserError, log
+from faintsight.datamodules.infrared.folder import InfraredData
+from faintsight.datamodules.provision import provide
 
 # The last commit of the publisher's repository that holds the images.
 SIRST_URL = "https://github.com/YimianDai/sirst/archive/84302ab351af09dde227aa13ee9887f081bc3d4f.zip"

@@ -5,9 +5,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from datamodules.infrared.folder import InfraredData
-from datamodules.provision import provide
-from models.images import write_image
+from faintsight.core.images import write_image
+from faintsight.datamodules.infrared.folder import InfraredData
+from faintsight.datamodules.provision import provide
 
 COUNTS = {"train": 160, "val": 24, "test": 48}
 

@@ -6,15 +6,15 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from datamodules.base import DataSettings, SplitData
-from datamodules.infrared.augment import Augmenter, AugmentSettings, Scene
-from datamodules.infrared.layout import Frame, find_frames
-from datamodules.infrared.masks import fit_mask
-from models.batches import SegBatch
-from models.errors import UserError, log, some
-from models.images import pixel_hash, read_image, read_mask, to_grey
-from models.infrared.blobs import mask_blobs
-from models.infrared.segmenter import normalise
+from faintsight.core.batches import SegBatch
+from faintsight.core.errors import UserError, log, some
+from faintsight.core.images import pixel_hash, read_image, to_grey
+from faintsight.datamodules.base import DataSettings, SplitData
+from faintsight.datamodules.infrared.augment import Augmenter, AugmentSettings, Scene
+from faintsight.datamodules.infrared.layout import Frame, find_frames
+from faintsight.datamodules.infrared.masks import fit_mask, read_mask
+from faintsight.models.infrared.blobs import mask_blobs
+from faintsight.models.infrared.segmenter import normalise
 
 
 class InfraredData(SplitData[Frame]):

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from datamodules.infrared.masks import MASK_SUFFIX, without_mask_suffix
-from datamodules.splits import Sample, comparable, split_of_folder
-from models.errors import UserError, log, some
-from models.files import list_files
-from models.images import IMAGE_SUFFIXES
+from faintsight.core.errors import UserError, log, some
+from faintsight.core.files import list_files
+from faintsight.core.images import IMAGE_SUFFIXES
+from faintsight.datamodules.infrared.masks import MASK_SUFFIX, without_mask_suffix
+from faintsight.datamodules.splits import Sample, comparable, split_of_folder
 
 _IMAGE_FOLDER = re.compile(r"(?:(.*)[_ -])?(?:images?|imgs?|frames?|jpegimages|org)", re.IGNORECASE)
 _MASK_FOLDER = re.compile(

@@ -1,4 +1,4 @@
-"""Matching a mask to its image, by name and by size."""
+"""Reading a mask, and matching it to its image, by name and by size."""
 
 import re
 from pathlib import Path
@@ -6,10 +6,30 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from models.errors import UserError
+from faintsight.core.errors import UserError
+from faintsight.core.images import full_scale, read_image
 
 MASK_SUFFIX = re.compile(r"[_.-](?:pixels0|mask|gt|label|seg)$", re.IGNORECASE)
 ASPECT_TOLERANCE = 0.01
+
+
+def read_levels(path: Path) -> np.ndarray:
+    """A mask file as (H, W) levels: its brightest channel, and 0 where it is transparent."""
+    pixels = read_image(path)
+    if pixels.ndim == 2:
+        return pixels
+    levels = np.maximum(np.maximum(pixels[..., 0], pixels[..., 1]), pixels[..., 2])
+    if pixels.shape[2] == 4 and pixels[..., 3].min() < pixels[..., 3].max():
+        painted = pixels[..., 3] > 127
+        return levels * painted if levels[painted].any() else painted * np.uint8(255)
+    return levels
+
+
+def read_mask(path: Path) -> np.ndarray:
+    """(H, W) bool. Soft edges are cut at half of white; dim masks hold labels, so all but 0 counts."""
+    levels = read_levels(path)
+    middle = full_scale(levels) / 2
+    return levels > (middle if levels.max() > middle else 0)
 
 
 def without_mask_suffix(name: str) -> str:

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from datamodules.infrared.masks import fit_mask, without_mask_suffix
-from datamodules.splits import Sample, comparable, listed
-from models.errors import DataFaults, UserError, log, some
-from models.files import find_child, list_files
-from models.images import IMAGE_SUFFIXES, full_scale, read_levels, read_mask
+from faintsight.core.errors import DataFaults, UserError, log, some
+from faintsight.core.files import find_child, list_files
+from faintsight.core.images import IMAGE_SUFFIXES, full_scale
+from faintsight.datamodules.infrared.masks import fit_mask, read_levels, read_mask, without_mask_suffix
+from faintsight.datamodules.splits import Sample, comparable, listed
 
 
 def _by_name(path: Path) -> dict[str, Path]:

@@ -4,7 +4,6 @@ import multiprocessing
 import multiprocessing.connection
 import os
 import signal
-import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -15,30 +14,12 @@ from hydra.plugins.launcher import Launcher
 from hydra.types import HydraContext, TaskFunction
 from omegaconf import DictConfig
 
-from models.host import usable_cores
+from faintsight.core.host import usable_cores
 
 MAX_CPU_JOBS = 4
 LOG_LINES = 4
 # Imported once for all jobs. None of them starts CUDA, so each job can still be given its own GPUs.
 PRELOADED = ["torch", "torchvision", "timm", "pytorch_lightning", "wandb", "matplotlib.figure"]
-
-
-def _job(cfg: dict[str, Any], environment: dict[str, str], log_file: Path) -> None:
-    import torch
-
-    from commands.wiring.dispatch import end_with_parent, execute
-
-    os.setsid()  # Ctrl-C then reaches the launcher alone, which finds the job's processes still in one tree.
-    end_with_parent()
-    os.environ.clear()
-    os.environ.update(environment)
-    # torch was imported before this was set. OpenMP also takes a list, or nothing.
-    if (threads := environment["OMP_NUM_THREADS"].partition(",")[0].strip()).isdecimal() and int(threads):
-        torch.set_num_threads(int(threads))
-    with log_file.open("a") as stream:
-        for channel in (sys.stdout, sys.stderr):
-            os.dup2(stream.fileno(), channel.fileno())
-    execute(cfg)
 
 
 def _kill_tree(process: Any) -> None:
@@ -99,9 +80,10 @@ class SlotLauncher(Launcher):
         self.loader, self.config = hydra_context.config_loader, config
 
     def launch(self, job_overrides: Sequence[Sequence[str]], initial_job_idx: int) -> Sequence[JobReturn]:
-        from commands.wiring.config import job_config
-        from commands.wiring.folders import shown
-        from models.errors import log
+        from faintsight.commands.slots import _job
+        from faintsight.commands.wiring.config import job_config
+        from faintsight.commands.wiring.folders import shown
+        from faintsight.core.errors import log
 
         configs = [job_config(self.loader, self.config, overrides) for overrides in job_overrides]
         logs = [Path(cfg["sweep_folder"], "logs", f"{Path(cfg['output']).name}.log") for cfg in configs]

@@ -15,7 +15,7 @@ class ResumableSweeper(Sweeper):
         self.hydra_context, self.task_function, self.config = hydra_context, task_function, config
 
     def sweep(self, arguments: list[str]) -> None:
-        from commands.sweep import run_sweep
+        from faintsight.commands.sweep import run_sweep
 
         assert self.hydra_context is not None
         assert self.config is not None

@@ -4,10 +4,19 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..batches import BoxTargets
-from ..layers import PRIOR_LOGIT, ConvNorm
-from .encoder import STRIDES
-from .geometry import cells, centres_and_sizes, contains, corners, flatten, generalised_iou, in_ignored_region, iou
+from faintsight.core.batches import BoxTargets
+from faintsight.models.fog.encoder import STRIDES
+from faintsight.models.fog.geometry import (
+    cells,
+    centres_and_sizes,
+    contains,
+    corners,
+    flatten,
+    generalised_iou,
+    in_ignored_region,
+    iou,
+)
+from faintsight.models.layers import PRIOR_LOGIT, ConvNorm
 
 CELLS_PER_OBJECT = 10
 SCORE_POWER, IOU_POWER = 0.5, 6.0

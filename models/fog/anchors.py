@@ -4,10 +4,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..batches import BoxTargets
-from ..layers import PRIOR_LOGIT, ConvNorm
-from .encoder import STRIDES
-from .geometry import cells, centres_and_sizes, corners, flatten, in_ignored_region, iou
+from faintsight.core.batches import BoxTargets
+from faintsight.models.fog.encoder import STRIDES
+from faintsight.models.fog.geometry import cells, centres_and_sizes, corners, flatten, in_ignored_region, iou
+from faintsight.models.layers import PRIOR_LOGIT, ConvNorm
 
 # YOLOv3's anchors, as width and height in pixels.
 ANCHORS = (((10, 13), (16, 30), (33, 23)), ((30, 61), (62, 45), (59, 119)), ((116, 90), (156, 198), (373, 326)))

@@ -10,11 +10,11 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 from torchvision.ops import batched_nms
 
-from ..batches import Detections
-from ..card import Card
-from ..images import to_rgb
-from ..predictor import STRIDE, Predictor
-from ..settings import Fraction, Settings
+from faintsight.core.batches import Detections
+from faintsight.core.images import to_rgb
+from faintsight.core.settings import Fraction, Settings
+from faintsight.models.card import Card
+from faintsight.models.predictor import STRIDE, Predictor
 
 PAD_VALUE = 114
 CANDIDATES = 1500  # The best boxes of an image that go into NMS.
@@ -64,7 +64,7 @@ class Detector(Predictor[Detections]):
     def for_inference(self, device: torch.device | str) -> Self:
         super().for_inference(device)
         if self.bf16:
-            from .encoder import Encoder  # It imports timm, which an exported model does without.
+            from faintsight.models.fog.encoder import Encoder  # It imports timm, which an exported model does without.
 
             for part in self.modules():
                 if isinstance(part, Encoder):

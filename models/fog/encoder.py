@@ -7,7 +7,7 @@ import timm
 import torch
 from torch import Tensor, nn
 
-from ..errors import UserError, log, suggest
+from faintsight.core.errors import UserError, log, suggest
 
 STRIDES = (8, 16, 32)
 

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from ..batches import BoxTargets
-from .encoder import STRIDES
+from faintsight.core.batches import BoxTargets
+from faintsight.models.fog.encoder import STRIDES
 
 EPSILON = 1e-7
 

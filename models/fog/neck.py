@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..layers import ConvNorm, resize_like
+from faintsight.models.layers import ConvNorm, resize_like
 
 
 def _silent(inputs: int, outputs: int) -> ConvNorm:

@@ -7,12 +7,12 @@ from typing import Literal
 from pydantic import PositiveInt, validate_call
 from torch import Tensor, nn
 
-from ..batches import BoxTargets
-from ..errors import UserError
-from .anchor_free import AnchorFreeHead
-from .anchors import AnchorHead
-from .encoder import Encoder
-from .neck import Neck
+from faintsight.core.batches import BoxTargets
+from faintsight.core.errors import UserError
+from faintsight.models.fog.anchor_free import AnchorFreeHead
+from faintsight.models.fog.anchors import AnchorHead
+from faintsight.models.fog.encoder import Encoder
+from faintsight.models.fog.neck import Neck
 
 
 class DetectionNetwork(nn.Module, ABC):

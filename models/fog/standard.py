@@ -14,9 +14,9 @@ from torchvision.models.detection.image_list import ImageList
 from torchvision.models.detection.retinanet import RetinaNetHead
 from torchvision.ops import FeaturePyramidNetwork
 
-from ..batches import BoxTargets
-from .encoder import STRIDES, Encoder
-from .network import DetectionNetwork
+from faintsight.core.batches import BoxTargets
+from faintsight.models.fog.encoder import STRIDES, Encoder
+from faintsight.models.fog.network import DetectionNetwork
 
 CANDIDATES = 1000  # of an image. Our own NMS and threshold follow, so torchvision's let all pass.
 LEAST_SCORE = 0.001

@@ -4,8 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..batches import MIN_VISIBLE, BoxTargets
-from .encoder import STRIDES
+from faintsight.core.batches import MIN_VISIBLE, BoxTargets
+from faintsight.models.fog.encoder import STRIDES
 
 
 def guidance(student: list[Tensor], teacher: list[Tensor]) -> Tensor:

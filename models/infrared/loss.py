@@ -7,8 +7,8 @@ import torch.nn.functional as F
 from pydantic import NonNegativeFloat
 from torch import Tensor
 
-from ..layers import resize_like
-from ..settings import Fraction, Settings
+from faintsight.core.settings import Fraction, Settings
+from faintsight.models.layers import resize_like
 
 SMOOTHING = 1e-5
 

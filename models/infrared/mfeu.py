@@ -6,10 +6,10 @@ import torch
 from pydantic import Field, PositiveFloat, PositiveInt, validate_call
 from torch import Tensor, nn
 
-from ..layers import PRIOR_LOGIT, resize_like
-from ..predictor import STRIDE
-from .attention import MCSAM
-from .blocks import RSU, Block, Inception, Residual, halve
+from faintsight.models.infrared.attention import MCSAM
+from faintsight.models.infrared.blocks import RSU, Block, Inception, Residual, halve
+from faintsight.models.layers import PRIOR_LOGIT, resize_like
+from faintsight.models.predictor import STRIDE
 
 RSU_DEPTHS = {"rsu": (4, 3, 2, 1), "rsurd": (5, 4, 3, 2)}
 

@@ -12,13 +12,13 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from ..card import Card
-from ..images import to_grey
-from ..inference import widen
-from ..predictor import STRIDE, Predictor
-from ..settings import ProperFraction, Settings
-from .blobs import find_blobs
-from .mfeu import MFEUNet
+from faintsight.core.images import to_grey
+from faintsight.core.settings import ProperFraction, Settings
+from faintsight.models.card import Card
+from faintsight.models.inference import widen
+from faintsight.models.infrared.blobs import find_blobs
+from faintsight.models.infrared.mfeu import MFEUNet
+from faintsight.models.predictor import STRIDE, Predictor
 
 
 class SegmenterSettings(Settings):

@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from models.weights import read_card
+from faintsight.models.weights import read_card
 from tests.samples import TINY_FOG, frame, save, scores, write_pairs
 
 

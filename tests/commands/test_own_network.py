@@ -1,7 +1,7 @@
 import re
 import shlex
 
-from models import registry
+from faintsight.models import registry
 from tests.samples import ROOT, scores
 
 

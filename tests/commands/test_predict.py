@@ -5,8 +5,8 @@ import cv2
 import numpy as np
 import pytest
 
-from models import SHIPPED, load
-from models.images import read_mask
+from faintsight.datamodules.infrared.masks import read_mask
+from faintsight.models import SHIPPED, load
 from tests.samples import frame, save, scores
 
 

@@ -15,8 +15,7 @@ from tests.samples import ROOT, command, run_process, same, scores, weights
 # Runs the command line, and saves each rank's own weights when training ends.
 SPY = """
 import runpy, sys, torch
-sys.path.insert(0, {root!r})
-from lightning_modules.training import Training
+from faintsight.lightning_modules.training import Training
 ending = Training.on_train_end
 def spy(self):
     ending(self)

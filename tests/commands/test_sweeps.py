@@ -5,8 +5,8 @@ import struct
 
 import pytest
 
-from hydra_plugins.faintsight_sweep import launcher
-from reporting import tracking
+from faintsight.hydra_plugins.faintsight_sweep import launcher
+from faintsight.reporting import tracking
 from tests.samples import run_process, scores
 
 ODD_NAME = "<b>=odd_&"

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 import torch
 
-from callbacks import progress
-from models.fog import transfer
-from models.weights import read_weights
+from faintsight.callbacks import progress
+from faintsight.models.fog import transfer
+from faintsight.models.weights import read_weights
 from tests.samples import (
     ROOT,
     TINY_FOG,

@@ -8,14 +8,14 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from datamodules.fog.cityscapes import Cityscapes, instance_boxes, measured_distance
-from datamodules.fog.demo import street_scene
-from datamodules.fog.scattering import add_fog, fixed_generator
-from datamodules.fog.views import ViewSettings, Wanted, collate, make_views
-from models.batches import Boxes
-from models.errors import UserError
-from models.fog.transfer import targets_in_windows
-from models.images import read_image
+from faintsight.core.batches import Boxes
+from faintsight.core.errors import UserError
+from faintsight.core.images import read_image
+from faintsight.datamodules.fog.cityscapes import Cityscapes, instance_boxes, measured_distance
+from faintsight.datamodules.fog.demo import street_scene
+from faintsight.datamodules.fog.scattering import add_fog, fixed_generator
+from faintsight.datamodules.fog.views import ViewSettings, Wanted, collate, make_views
+from faintsight.models.fog.transfer import targets_in_windows
 from tests.samples import read_fog, save, voc_xml, write_cityscapes
 
 CLASSES = ["sign", "car", "person"]

@@ -10,12 +10,12 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from datamodules.infrared import benchmarks
-from datamodules.infrared.augment import Augmenter, AugmentSettings, resize_mask
-from datamodules.infrared.benchmarks import Irstd1k, Mfirst, Sirst
-from datamodules.sampling import TrainingBatches, scoring_batches
-from models.errors import UserError
-from models.infrared.blobs import mask_blobs
+from faintsight.core.errors import UserError
+from faintsight.datamodules.infrared import benchmarks
+from faintsight.datamodules.infrared.augment import Augmenter, AugmentSettings, resize_mask
+from faintsight.datamodules.infrared.benchmarks import Irstd1k, Mfirst, Sirst
+from faintsight.datamodules.sampling import TrainingBatches, scoring_batches
+from faintsight.models.infrared.blobs import mask_blobs
 from tests.samples import frame, names, read_infrared, save, write_pairs
 
 

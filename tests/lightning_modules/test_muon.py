@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 
-from lightning_modules.muon import Muon, orthogonalised
+from faintsight.lightning_modules.muon import Muon, orthogonalised
 
 
 @given(st.integers(1, 12), st.integers(24, 40), st.booleans())

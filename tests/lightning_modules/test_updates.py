@@ -8,14 +8,14 @@ import torch
 from pytorch_lightning.plugins import MixedPrecision
 from torch.utils.data import DataLoader
 
-from callbacks.ema import EMA
-from callbacks.history import History
-from lightning_modules.fog import FogLoss, FogTraining, Teachers
-from lightning_modules.optimisers import OptimSettings, StepSettings
-from models import registry
-from models.card import Card
-from models.fog.encoder import Encoder
-from models.fog.network import FogDetector
+from faintsight.callbacks.ema import EMA
+from faintsight.callbacks.history import History
+from faintsight.lightning_modules.fog import FogLoss, FogTraining, Teachers
+from faintsight.lightning_modules.optimisers import OptimSettings, StepSettings
+from faintsight.models import registry
+from faintsight.models.card import Card
+from faintsight.models.fog.encoder import Encoder
+from faintsight.models.fog.network import FogDetector
 from tests.samples import read_fog, same
 
 NETWORK = {"backbone": "test_resnet", "head": "anchor_free", "width": 8}

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from metrics.detection import DetectionMetrics, coco_truth
-from models.batches import Boxes, Detections
-from reporting.predictions import coco_results
+from faintsight.core.batches import Boxes, Detections
+from faintsight.metrics.detection import DetectionMetrics, coco_truth
+from faintsight.reporting.predictions import coco_results
 from tests.samples import scores
 
 SIX = ("ap", "ap50", "ap75", "ap_small", "ap_medium", "ap_large")

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from skimage import measure
 
-from metrics.infrared import InfraredMetrics
-from models.infrared.blobs import find_blobs
+from faintsight.metrics.infrared import InfraredMetrics
+from faintsight.models.infrared.blobs import find_blobs
 from tests.samples import save, scores
 
 

@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from models.batches import BoxTargets
-from models.fog.standard import FCOS, FasterRCNN, RetinaNet
-from models.infrared.classical.contrast import MPCM, TopHat
-from models.infrared.classical.fkrw import FKRW, walk, without_hot_pixels
-from models.infrared.classical.ipi import IPI, shrink_singular_values, sparse_part
+from faintsight.core.batches import BoxTargets
+from faintsight.models.fog.standard import FCOS, FasterRCNN, RetinaNet
+from faintsight.models.infrared.classical.contrast import MPCM, TopHat
+from faintsight.models.infrared.classical.fkrw import FKRW, walk, without_hot_pixels
+from faintsight.models.infrared.classical.ipi import IPI, shrink_singular_values, sparse_part
 
 FILTERS = [TopHat(11), MPCM([3, 5]), IPI(8, 3, 1.0, 14), FKRW(4.0, 200.0)]
 

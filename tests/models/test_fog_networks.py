@@ -7,16 +7,16 @@ import torch
 from safetensors.torch import save_file
 from torch import nn
 
-from datamodules.fog.views import Wanted
-from metrics.detection import DetectionMetrics
-from models.batches import BoxTargets
-from models.card import Card
-from models.errors import UserError
-from models.fog import transfer
-from models.fog.detector import Detector
-from models.fog.encoder import Encoder
-from models.fog.network import FogDetector
-from models.inference import folded
+from faintsight.core.batches import BoxTargets
+from faintsight.core.errors import UserError
+from faintsight.datamodules.fog.views import Wanted
+from faintsight.metrics.detection import DetectionMetrics
+from faintsight.models.card import Card
+from faintsight.models.fog import transfer
+from faintsight.models.fog.detector import Detector
+from faintsight.models.fog.encoder import Encoder
+from faintsight.models.fog.network import FogDetector
+from faintsight.models.inference import folded
 from tests.samples import read_fog
 
 HEADS = ["anchors", "anchor_free"]

@@ -6,10 +6,11 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from PIL import Image
 
-from models.errors import UserError
-from models.files import atomic, read_json, read_lines, read_yaml, write_csv
-from models.images import read_image, read_mask, to_rgb
-from models.infrared.segmenter import normalise
+from faintsight.core.errors import UserError
+from faintsight.core.files import atomic, read_json, read_lines, read_yaml, write_csv
+from faintsight.core.images import read_image, to_rgb
+from faintsight.datamodules.infrared.masks import read_mask
+from faintsight.models.infrared.segmenter import normalise
 from tests.samples import frame, save
 
 GREY, MASK = frame(0)

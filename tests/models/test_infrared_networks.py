@@ -7,12 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 
-from models.card import Card
-from models.inference import folded, widen
-from models.infrared.attention import MCSAM
-from models.infrared.loss import DiceFocal
-from models.infrared.mfeu import MFEUNet
-from models.infrared.segmenter import Segmenter, normalise, spans
+from faintsight.models.card import Card
+from faintsight.models.inference import folded, widen
+from faintsight.models.infrared.attention import MCSAM
+from faintsight.models.infrared.loss import DiceFocal
+from faintsight.models.infrared.mfeu import MFEUNet
+from faintsight.models.infrared.segmenter import Segmenter, normalise, spans
 
 
 @pytest.mark.parametrize("options", [{}, {"body": "rsurd"}, {"body": "resnet"}, {"attention": False}])

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import torch
 
-from models import UserError, load
-from models.weights import read_weights, save_weights
+from faintsight.models import UserError, load
+from faintsight.models.weights import read_weights, save_weights
 from tests.samples import ROOT, same, weights
 
 
@@ -26,7 +26,7 @@ def test_only_the_student_is_saved(fog_run):
 
 def test_the_library_needs_neither_lightning_nor_hydra(infrared_run, infrared_root):
     program = (
-        "import sys; from models import load; found = load(sys.argv[1])(sys.argv[2]);"
+        "import sys; from faintsight.models import load; found = load(sys.argv[1])(sys.argv[2]);"
         "print(found.mask.shape, {'pytorch_lightning', 'hydra', 'omegaconf'} & set(sys.modules))"
     )
     arguments = [sys.executable, "-c", program, infrared_run, infrared_root / "test/images/test0.png"]

@@ -2,11 +2,11 @@ from pathlib import Path
 
 import pytest
 
-from reporting.comparison import Run, compare
-from reporting.comparison_views import figures, summary_table
-from reporting.document import Document, Table
-from reporting.formats import latex, markdown, write_page
-from reporting.published import published
+from faintsight.reporting.comparison import Run, compare
+from faintsight.reporting.comparison_views import figures, summary_table
+from faintsight.reporting.document import Document, Table
+from faintsight.reporting.formats import latex, markdown, write_page
+from faintsight.reporting.published import published
 
 
 def run(score, seed=0, test_set="a", given=("ablation",), **settings):

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from pydantic import AfterValidator, Field, validate_call
 from torch import Tensor
 
-from .base import Filter, extended
+from faintsight.models.infrared.classical.base import Filter, extended
 
 
 def _odd(side: int) -> int:

@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from pydantic import PositiveFloat, validate_call
 from torch import Tensor
 
-from .base import TINY, Filter, extended
+from faintsight.models.infrared.classical.base import TINY, Filter, extended
 
 SIDE, REACH = 11, 5  # of the patch around a candidate
 CHUNK = 512  # patches that are solved at once

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from pydantic import Field, PositiveFloat, PositiveInt, validate_call
 from torch import Tensor
 
-from .base import TINY, Filter
+from faintsight.models.infrared.classical.base import TINY, Filter
 
 GROWTH = 1.5  # of the penalty, at each iteration
 

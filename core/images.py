@@ -9,8 +9,8 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 from PIL.TiffImagePlugin import IMAGELENGTH, IMAGEWIDTH, ImageFileDirectory_v2
 
-from .errors import UserError
-from .files import atomic
+from faintsight.core.errors import UserError
+from faintsight.core.files import atomic
 
 IMAGE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".pgm", ".ppm", ".webp"})
 MAX_PIXELS = 8192 * 8192
@@ -107,25 +107,6 @@ def to_rgb(pixels: np.ndarray) -> np.ndarray:
     if colour.dtype != np.uint8:
         colour = np.rint(colour.clip(0) * (255 / full_scale(colour))).astype(np.uint8)
     return np.ascontiguousarray(colour)
-
-
-def read_levels(path: Path) -> np.ndarray:
-    """A mask file as (H, W) levels: its brightest channel, and 0 where it is transparent."""
-    pixels = read_image(path)
-    if pixels.ndim == 2:
-        return pixels
-    levels = np.maximum(np.maximum(pixels[..., 0], pixels[..., 1]), pixels[..., 2])
-    if pixels.shape[2] == 4 and pixels[..., 3].min() < pixels[..., 3].max():
-        painted = pixels[..., 3] > 127
-        return levels * painted if levels[painted].any() else painted * np.uint8(255)
-    return levels
-
-
-def read_mask(path: Path) -> np.ndarray:
-    """(H, W) bool. Soft edges are cut at half of white; dim masks hold labels, so all but 0 counts."""
-    levels = read_levels(path)
-    middle = full_scale(levels) / 2
-    return levels > (middle if levels.max() > middle else 0)
 
 
 def write_image(path: Path, pixels: np.ndarray) -> None:

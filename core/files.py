@@ -10,7 +10,7 @@ from typing import Any
 
 import yaml
 
-from .errors import UserError
+from faintsight.core.errors import UserError
 
 MAX_ANNOTATION_BYTES = 2 << 30  # COCO's largest file has 450 MiB.
 MAX_LABEL_BYTES = 16 << 20  # For one image's labels, and for YAML.
