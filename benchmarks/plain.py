@@ -20,6 +20,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from benchmarks.workloads import FOG_NETWORK, FOG_VIEWS
 from faintsight.callbacks import WARM_UP_STEPS
+from faintsight.core.batches import BoxTargets, RequiredViews
 from faintsight.models import registry
 from faintsight.models.weights import read_weights
 
@@ -27,22 +28,20 @@ DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
 class Batches(Dataset[Any]):
-    def __init__(self, data: Any, size: int, count: int) -> None:
-        self.data, self.size, self.count = data, size, count
+    def __init__(self, crops: Any, size: int, count: int) -> None:
+        self.crops, self.size, self.count = crops, size, count
 
     def __len__(self) -> int:
         return self.count
 
     def __getitem__(self, step: int) -> Any:
         positions = range(step * self.size, (step + 1) * self.size)
-        return self.data.drawn_batch(
-            [(0, position, position % len(self.data.splits["train"])) for position in positions]
-        )
+        return self.crops[[(0, position, position % len(self.crops)) for position in positions]]
 
 
-def timed_loop(data: Any, size: int, steps: int, step: Callable[[Any], float]) -> float:
+def timed_loop(crops: Any, size: int, steps: int, step: Callable[[Any], float]) -> float:
     """Seconds per step, after the warm-up."""
-    for number, batch in enumerate(DataLoader(Batches(data, size, steps), batch_size=None, num_workers=1)):
+    for number, batch in enumerate(DataLoader(Batches(crops, size, steps), batch_size=None, num_workers=1)):
         step(batch)
         if number + 1 == WARM_UP_STEPS:
             started = time.perf_counter()
@@ -57,39 +56,30 @@ def descend(optimiser: torch.optim.Optimizer, loss: Any) -> float:
 
 
 def train_infrared(root: str, steps: int) -> float:
-    from faintsight.datamodules.base import DataSettings
-    from faintsight.datamodules.infrared.augment import AugmentSettings
-    from faintsight.datamodules.infrared.folder import InfraredData
+    from faintsight.datamodules.infrared.datamodule import InfraredDataModule
     from faintsight.models.infrared.loss import DiceFocal
     from faintsight.models.infrared.mfeu import MFEUNet
 
-    data = InfraredData(
-        DataSettings(root=Path(root), name="sirst", batch_size=16, cache_mb=0), AugmentSettings(size=256)
-    )
+    data = InfraredDataModule(root, {"size": 256}, cache_mb=0)
     data.read(["train"])
     network, loss = MFEUNet([16, 32, 48, 64, 128, 128], side_outputs=2).to(DEVICE), DiceFocal(side_weight=0.3)
     optimiser = torch.optim.AdamW(network.parameters())
 
     def step(batch: Any) -> float:
-        return descend(optimiser, sum(loss(network(batch.images.to(DEVICE)), batch.masks.to(DEVICE)).values()))
+        return descend(optimiser, sum(loss(network(batch.images.to(DEVICE)), batch.targets.to(DEVICE)).values()))
 
-    return timed_loop(data, 16, steps, step)
+    return timed_loop(data.training_set(RequiredViews()), 16, steps, step)
 
 
 def train_fog(root: str, steps: int, ablation: str = "none", score: bool = False) -> float:
     """All encoders learn together, and E_h reads the whole image at twice the resolution."""
-    from faintsight.core.batches import BoxTargets
-    from faintsight.datamodules.fog.folder import FogData, FogSettings
-    from faintsight.datamodules.fog.views import ViewSettings, Wanted
+    from faintsight.datamodules.fog.datamodule import FogDataModule
     from faintsight.models.fog import transfer
     from faintsight.models.fog.network import FogDetector
 
     guided, enriched, textured = (ablation == "none" or name in ablation.split("_") for name in ("kg", "se", "ta"))
-    data = FogData(
-        FogSettings(root=Path(root), name="roads", batch_size=8, cache_mb=0), ViewSettings.parse(FOG_VIEWS, "")
-    )
+    data = FogDataModule(root, augment=FOG_VIEWS, cache_mb=0)
     data.read()
-    data.wanted = Wanted(guided, None)
     options = [(guided, enriched), *[(False, False)] * (guided + textured)]
     student, *teachers = (FogDetector(len(data.classes), *FOG_NETWORK, *own).to(DEVICE) for own in options)
     judge = transfer.Discriminator(student.encoder.channels[0]).to(DEVICE)
@@ -112,9 +102,9 @@ def train_fog(root: str, steps: int, ablation: str = "none", score: bool = False
             loss = loss + sum(terms.values()) + 0.05 * transfer.texture_loss(judge(maps[0]))
         return descend(optimiser, loss)
 
-    seconds = timed_loop(data, 8, steps, step)
-    for scene in data.splits["val"] + data.splits["test"] if score else []:
-        detect(student.eval(), data.scoring_pair(scene)[0])
+    seconds = timed_loop(data.training_set(RequiredViews(clear=guided)), 8, steps, step)
+    for scene in data.main.splits["val"] + data.main.splits["test"] if score else []:
+        detect(student.eval(), data.main.load(scene)[0])
     return seconds
 
 

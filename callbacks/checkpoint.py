@@ -29,26 +29,53 @@ class AtomicIO(TorchCheckpointIO):
             os.fsync(stream.fileno())
 
 
-class RollingCheckpoint(Checkpoint):
-    """Saves between epochs, from where a run resumes exactly. Very short epochs are passed over."""
+class TimeLimitReached(Exception):
+    """The run is saved, and not finished."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.not_before = 0.0
+
+class RollingCheckpoint(Checkpoint):
+    """Saves between epochs, from where a run resumes exactly. Very short epochs are passed over.
+
+    Args:
+        deadline: a `time.monotonic`. The first update after it is saved, even within an epoch, and ends the fit with
+            TimeLimitReached. Lightning's own `max_time` would end it as if the run were finished.
+    """
+
+    def __init__(self, path: Path, deadline: float | None = None) -> None:
+        self.path, self.deadline = path, deadline
+        self.not_before, self.updates, self.out_of_time = 0.0, 0, False
+        self.stopped_at_length: list[int | None] | None = None
 
     def on_save_checkpoint(self, trainer: pl.Trainer, pl_module: Any, checkpoint: dict[str, Any]) -> None:
-        """Mark the epoch as over. Lightning does that after saving, so a resumed loader would read it again."""
+        """Mark an epoch as over. Lightning does that after saving, so a resumed loader would read it again."""
         for counts in checkpoint["loops"]["fit_loop"]["epoch_progress"].values():
             counts["completed"] = counts["processed"]
+        checkpoint["stopped_at_length"] = [trainer.max_steps, trainer.max_epochs] if trainer.should_stop else None
+
+    def on_load_checkpoint(self, trainer: pl.Trainer, pl_module: Any, checkpoint: dict[str, Any]) -> None:
+        self.stopped_at_length = checkpoint.get("stopped_at_length")
 
     def on_train_start(self, trainer: pl.Trainer, pl_module: Any) -> None:
+        self.updates = trainer.global_step
         # Under `max_steps`, Lightning takes every checkpoint for one from the middle of an epoch.
-        trainer.fit_loop.epoch_loop.restarting = False
+        trainer.fit_loop.epoch_loop.restarting &= trainer.fit_loop.restarted_mid_epoch
+        # A run that stopped early stays stopped, unless it has been made longer.
+        trainer.should_stop = self.stopped_at_length == [trainer.max_steps, trainer.max_epochs]
+
+    def on_train_batch_end(self, trainer: pl.Trainer, pl_module: Any, *_: Any) -> None:
+        if self.deadline is not None and self.updates < trainer.global_step < pl_module.total_updates:
+            self.updates = trainer.global_step
+            self.out_of_time = trainer.strategy.broadcast(time.monotonic() > self.deadline)
+            if self.out_of_time and not trainer.is_last_batch:
+                self._save(trainer, pl_module)
 
     def on_train_epoch_end(self, trainer: pl.Trainer, pl_module: Any) -> None:
-        started, last = time.monotonic(), trainer.global_step >= pl_module.total_updates or trainer.should_stop
-        if not trainer.strategy.broadcast(last or started >= self.not_before):
-            return
+        last = trainer.global_step >= pl_module.total_updates or trainer.should_stop or self.out_of_time
+        if trainer.strategy.broadcast(last or time.monotonic() >= self.not_before):
+            self._save(trainer, pl_module)
+
+    def _save(self, trainer: pl.Trainer, pl_module: Any) -> None:
+        started = time.monotonic()
         finite = torch.stack([tensor.isfinite().all() for tensor in pl_module.state_dict().values()]).all()
         if not trainer.strategy.reduce_boolean_decision(bool(finite)):
             raise UserError(
@@ -59,3 +86,5 @@ class RollingCheckpoint(Checkpoint):
             logger.save()
         trainer.save_checkpoint(self.path, weights_only=False)
         self.not_before = started + (time.monotonic() - started) / MAX_SHARE_OF_TIME
+        if self.out_of_time:
+            raise TimeLimitReached

@@ -8,7 +8,6 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
 from faintsight.callbacks import WARM_UP_STEPS
-from faintsight.callbacks.history import History
 from faintsight.core.errors import log
 
 LINE_SECONDS = 30
@@ -25,12 +24,13 @@ def duration(seconds: float) -> str:
 class RunProgress(pl.Callback):
     """A bar in a terminal; a line now and then in a log file."""
 
-    def __init__(self, history: History, headline: str, recipe: str) -> None:
-        self.history, self.headline, self.recipe = history, f"val/{headline}", recipe
+    def __init__(self, objective: str, recipe: str) -> None:
+        self.shown_keys, self.recipe = ("train/loss", objective), recipe
         console = Console()
         columns = (BarColumn(24), MofNCompleteColumn(), TextColumn("{task.description}", markup=False))
         self.bar = Progress(*columns, console=console, disable=not console.is_terminal, refresh_per_second=2)
         self.estimated = False
+        self.latest: dict[str, float] = {}
 
     def on_train_start(self, trainer: pl.Trainer, pl_module: Any) -> None:
         self.total, self.first = pl_module.total_updates, trainer.global_step + WARM_UP_STEPS
@@ -45,7 +45,8 @@ class RunProgress(pl.Callback):
             self.started = now
             return
         left = (now - self.started) / (step - self.first) * (self.total - step)
-        known = ((key, self.history.latest.get(key)) for key in ("train/loss", self.headline))
+        self.latest |= {key: float(own) for key, own in trainer.callback_metrics.items() if key in self.shown_keys}
+        known = ((key, self.latest.get(key)) for key in self.shown_keys)
         status = ", ".join(
             [f"{duration(left)} left", *(f"{key} {value:.3f}" for key, value in known if value is not None)]
         )

@@ -55,4 +55,5 @@ class Throughput(pl.Callback):
                 100 * row["data_wait"],
                 row["peak_memory_mb"],
             )
-            pl_module.publish({f"speed/{name}": value for name, value in row.items()})
+            for logger in trainer.loggers:
+                logger.log_metrics({f"speed/{name}": value for name, value in row.items()}, trainer.global_step)

@@ -1,37 +1,42 @@
 """Read all of a dataset, and report what was found and every fault."""
 
-from collections import Counter
-
-from faintsight.commands.tasks import task_for
-from faintsight.commands.wiring.dispatch import Config
-from faintsight.commands.wiring.folders import check_output, claim_output, shown
+from faintsight.commands.config.schema import CommandConfig
+from faintsight.commands.data import make_data
+from faintsight.commands.outputs import check_output, claim_output
 from faintsight.core.errors import DataFaults, UserError, log
+from faintsight.core.terminal import shell_path
+from faintsight.reporting.datasets import describe
 from faintsight.reporting.document import Document, Table
 from faintsight.reporting.formats import print_table, write_page
 
 
+class Config(CommandConfig):
+    """`data` is all that it reads."""
+
+
 def run(cfg: Config) -> None:
     check_output(cfg)
-    task = task_for(cfg)
-    data, faults = task.data(), []
+    data, faults = make_data(cfg), []
     try:
         data.read()
     except DataFaults as error:
         faults = error.faults
-    document = Document(f"Check of {data.settings.root}")
-    if any(data.splits.values()):
-        repeats = sum(
-            count - 1
-            for count in Counter({s.image: s.digest for part in data.splits.values() for s in part}.values()).values()
-        )
-        document.summary = f"Layout: {data.layout}. Duplicates across splits: {data.shared}. Within a split: {repeats}."
-        task.describe(document, data)
+    document = Document(f"Check of {data.main.settings.root}")
+    for name, source in data.sources.items():
+        if any(source.splits.values()):
+            digests = {record.image: record.digest for records in source.splits.values() for record in records}
+            repeats, part = len(digests) - len(set(digests.values())), Document(name)
+            document.summary += (
+                f"Layout: {source.layout}. Duplicates across splits: {source.shared}. Within a split: {repeats}. "
+            )
+            describe(part, source)
+            document.include(part, "" if source is data.main else name)
     log.info("%s", document.summary)
     for table in document.tables:
         print_table(table)
     if faults:
         document.tables.insert(0, Table("Faults", ["fault"], [[fault] for fault in faults]))
-    log.info("Report: %s", shown(write_page(document, claim_output(cfg))))
+    log.info("Report: %s", shell_path(write_page(document, claim_output(cfg))))
     if faults:
         raise UserError("\n- ".join([f"Faults: {len(faults)}", *faults]))
     log.info("No faults.")

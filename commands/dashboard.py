@@ -2,16 +2,21 @@
 
 import json
 
-from faintsight.commands.wiring.dispatch import Config
-from faintsight.commands.wiring.folders import claim_output, shown
+from faintsight.commands.config.schema import CommandConfig
+from faintsight.commands.outputs import claim_output
 from faintsight.core.errors import UserError, log
 from faintsight.core.files import write_json
+from faintsight.core.terminal import shell_path
 from faintsight.reporting.dashboard import workspaces
 from faintsight.reporting.tracking import WandbSettings, import_wandb
 
 
+class Config(CommandConfig):
+    wandb: WandbSettings
+
+
 def run(cfg: Config) -> None:
-    settings = WandbSettings.parse(cfg["wandb"], "wandb")
+    settings = cfg.wandb
     if settings.mode != "online":
         folder = claim_output(cfg)
         for task, workspace in workspaces(settings.entity or "", settings.project).items():
@@ -19,7 +24,9 @@ def run(cfg: Config) -> None:
                 folder / f"{task}.json",
                 json.loads(workspace._to_model().spec.model_dump_json(by_alias=True, exclude_none=True)),
             )
-        log.info("Wrote the workspaces to %s. To save them in your W&B project, add wandb.mode=online.", shown(folder))
+        log.info(
+            "Wrote the workspaces to %s. To save them in your W&B project, add wandb.mode=online.", shell_path(folder)
+        )
         return
     try:
         entity = settings.entity or import_wandb().Api().default_entity

@@ -4,21 +4,25 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from faintsight.commands.wiring.config import required
-from faintsight.commands.wiring.dispatch import Config
-from faintsight.commands.wiring.folders import check_output, claim_output, shown
+from faintsight.commands.config.schema import CommandConfig
+from faintsight.commands.outputs import check_output, claim_output
 from faintsight.core.errors import UserError, log
 from faintsight.core.files import atomic, list_files
 from faintsight.core.images import IMAGE_SUFFIXES, read_image, to_rgb, write_image
+from faintsight.core.terminal import shell_path
 from faintsight.datamodules.fog.cityscapes import CLEAR, measured_distance, sibling
 from faintsight.datamodules.fog.folder import FogSettings
 from faintsight.datamodules.fog.pairing import MASK_FOLDERS
 from faintsight.datamodules.fog.scattering import add_fog, fixed_generator
 
 
+class Config(CommandConfig):
+    source: Path
+
+
 def run(cfg: Config) -> None:
-    source = required(cfg, "source", "DIR")
-    settings = FogSettings.parse(cfg["data"] | {"root": source}, "data")
+    source = cfg.source
+    settings = FogSettings.take(cfg.data | {"root": source}, "data")[0]
     check_output(cfg)
     root, files = (source.parent, [source]) if source.is_file() else (source, list_files(source))
     # Cityscapes keeps its clear images and gets foggy twins; any other layout keeps its names.
@@ -57,6 +61,6 @@ def run(cfg: Config) -> None:
 
     with ThreadPoolExecutor(8) as pool:
         faults = [fault for fault in pool.map(convert, files) if fault]
-    log.info("Fogged %d images.\nFiles: %s", len(photos) - len(faults), shown(folder))
+    log.info("Fogged %d images.\nFiles: %s", len(photos) - len(faults), shell_path(folder))
     if faults:
         raise UserError("\n".join(faults))

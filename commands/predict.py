@@ -6,19 +6,19 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, nullcontext
 from functools import partial
 from itertools import islice
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 import torch
 
-from faintsight.commands.wiring.config import required
-from faintsight.commands.wiring.dispatch import Config
-from faintsight.commands.wiring.folders import check_output, claim_output, shown
-from faintsight.commands.wiring.networks import trained_predictor
-from faintsight.commands.wiring.ranks import own_device
+from faintsight.commands.config.schema import WeightsConfig
+from faintsight.commands.networks import trained_predictor
+from faintsight.commands.outputs import check_output, claim_output
 from faintsight.core.errors import UserError, log
 from faintsight.core.host import keep_freed_memory
 from faintsight.core.images import read_image
+from faintsight.core.terminal import shell_path
 from faintsight.datamodules.sources import Source, Video, find_sources
 from faintsight.models import SHIPPED
 from faintsight.models.predictor import Predictor
@@ -28,6 +28,11 @@ from faintsight.reporting.video import video_writer
 T = TypeVar("T")
 MAX_WORKERS = 8
 GPU_CHUNK = 16
+
+
+class Config(WeightsConfig):
+    source: Path
+    overlays: bool
 
 
 class Pipeline:
@@ -92,11 +97,13 @@ class Pipeline:
 
 
 def run(cfg: Config) -> None:
-    sources = find_sources(required(cfg, "source", "PATH"))
+    sources = find_sources(cfg.source)
     check_output(cfg)
-    if not cfg["checkpoint"]:
+    if not cfg.checkpoint:
+        if cfg.task == "fog":
+            raise UserError(f"No detector comes with Faintsight. For experiment={cfg.experiment}, give checkpoint=RUN.")
         log.info("Using the infrared model that comes with Faintsight. For your own, give checkpoint=RUN.")
-    predictor = trained_predictor(cfg | {"checkpoint": cfg["checkpoint"] or SHIPPED}, own_device(cfg))
+    predictor = trained_predictor(cfg.model_copy(update={"checkpoint": cfg.checkpoint or SHIPPED}), cfg.trainer.device)
     files = FILES[predictor.card.task](claim_output(cfg), predictor.card)
     images, videos = (
         [source for source in sources if not source.is_video],
@@ -105,13 +112,13 @@ def run(cfg: Config) -> None:
     workers = min(torch.get_num_threads(), MAX_WORKERS if videos else len(images), MAX_WORKERS)
     keep_freed_memory()
     with files.tables() as record:
-        pipeline = Pipeline(predictor, files, record, cfg["overlays"], workers)
+        pipeline = Pipeline(predictor, files, record, cfg.overlays, workers)
         pipeline.images(images)
         for video in videos:
             try:
                 pipeline.video(video)
             except UserError as error:
                 pipeline.faults.append(str(error))
-    log.info("Images: %d. Found %s: %d.\nFiles: %s", pipeline.done, files.found, files.count, shown(files.folder))
+    log.info("Images: %d. Found %s: %d.\nFiles: %s", pipeline.done, files.found, files.count, shell_path(files.folder))
     if pipeline.faults:
         raise UserError("\n".join(sorted(pipeline.faults)))

@@ -2,29 +2,34 @@
 
 from pathlib import Path
 
-from faintsight.commands.wiring.config import INCIDENTAL, required, within
-from faintsight.commands.wiring.dispatch import Config
-from faintsight.commands.wiring.folders import FACTS_FILE, METRICS_FILE, check_output, claim_output, shown
-from faintsight.commands.wiring.stored import stored_config
+from faintsight.commands.config.compose import INCIDENTAL, within
+from faintsight.commands.config.schema import CommandConfig
+from faintsight.commands.config.stored import stored_config
+from faintsight.commands.outputs import check_output, claim_output
 from faintsight.core.errors import UserError, log
-from faintsight.core.files import flattened, read_json, write_csv, write_text
+from faintsight.core.files import flattened, write_csv, write_text
+from faintsight.core.run_folder import RunFolder
+from faintsight.core.terminal import shell_path
 from faintsight.reporting.comparison import Run, compare
 from faintsight.reporting.comparison_views import figures, long_rows, summary_table
 from faintsight.reporting.document import Document
 from faintsight.reporting.formats import latex, markdown, print_table, write_page
 
 
+class Config(CommandConfig):
+    runs: Path
+
+
 def find_runs(folder: Path) -> list[Run]:
+    """The finished runs below a folder. One with several test sets counts once for each."""
     runs = []
-    for metrics in sorted(folder.rglob(METRICS_FILE), key=lambda path: path.stat().st_mtime):
-        cfg = stored_config(metrics.parent)
-        if cfg and (metrics.parent / "report.html").exists():  # Teachers have none.
-            facts = read_json(metrics.parent / FACTS_FILE)
-            settings = {key: value for key, value in flattened(cfg).items() if not within(key, INCIDENTAL)}
-            given = {key for key in cfg["given"] if not within(key, INCIDENTAL)}
-            runs.append(
-                Run(metrics.parent, settings, given, read_json(metrics), facts["images"], facts["fingerprints"])
-            )
+    for own in RunFolder.reported_below(folder):
+        if stored := stored_config(own.path):
+            facts, chosen = own.read_facts(), stored["given"]
+            settings = {key: value for key, value in flattened(stored).items() if not within(key, INCIDENTAL)}
+            given = {key for key in chosen if not within(key, INCIDENTAL)}
+            run = Run(own.path, settings, given, own.read_scores(), facts["images"], facts["fingerprints"])
+            runs += [run.on_test_set(name, **test) for name, test in facts.get("test_sets", {}).items()] or [run]
     return runs
 
 
@@ -39,11 +44,11 @@ def write_report(runs: list[Run], source: Path, folder: Path) -> None:
     for table in document.tables:
         log.info("%s", table.title)
         print_table(table)
-    log.info("Report: %s, and beside it as Markdown, LaTeX and CSV.", shown(write_page(document, folder)))
+    log.info("Report: %s, and beside it as Markdown, LaTeX and CSV.", shell_path(write_page(document, folder)))
 
 
 def run(cfg: Config) -> None:
-    source = required(cfg, "runs", "DIR")
+    source = cfg.runs
     check_output(cfg)
     if not (runs := find_runs(source)):
         raise UserError(f"{source} holds no finished run. Give a folder that holds run folders.")

@@ -2,13 +2,20 @@
 
 from pathlib import Path
 
-from faintsight.commands.wiring.config import required
-from faintsight.commands.wiring.dispatch import Config
-from faintsight.commands.wiring.folders import check_output, claim_output
-from faintsight.commands.wiring.scoring import publish
+from faintsight.commands.config.compose import Values
+from faintsight.commands.config.schema import CommandConfig
+from faintsight.commands.outputs import check_output, claim_output
 from faintsight.core.errors import UserError
+from faintsight.core.run_folder import RunFolder
 from faintsight.metrics.per_image import Results, scalars
 from faintsight.reporting.document import Document
+from faintsight.reporting.formats import finish_run
+
+
+class Config(CommandConfig):
+    predictions: Path
+    truth: Path
+    inference: Values
 
 
 def _masks(predictions: Path, truth: Path, cfg: Config, document: Document) -> Results:
@@ -17,8 +24,8 @@ def _masks(predictions: Path, truth: Path, cfg: Config, document: Document) -> R
     from faintsight.models.infrared.segmenter import SegmenterSettings
     from faintsight.reporting.infrared import curves
 
-    given = {} if cfg["inference"]["threshold"] is None else {"threshold": cfg["inference"]["threshold"]}
-    graded, pairs = mask_pairs(predictions, truth, cfg["data"]["test_list"] and Path(cfg["data"]["test_list"]))
+    given = {} if cfg.inference["threshold"] is None else {"threshold": cfg.inference["threshold"]}
+    graded, pairs = mask_pairs(predictions, truth, cfg.data["test_list"] and Path(cfg.data["test_list"]))
     metric = InfraredMetrics(SegmenterSettings.parse(given, "inference").threshold, CURVE_THRESHOLDS if graded else ())
     for index, (probabilities, mask) in enumerate(pairs):
         metric.update([index], [probabilities], [mask])
@@ -42,7 +49,7 @@ def _boxes(predictions: Path, truth: Path, cfg: Config, document: Document) -> R
 
 
 def run(cfg: Config) -> None:
-    predictions, truth = required(cfg, "predictions", "PATH"), required(cfg, "truth", "PATH")
+    predictions, truth = cfg.predictions, cfg.truth
     for path in (predictions, truth):
         if not path.exists():
             raise UserError(f"{path} does not exist. Give two folders of masks, or two COCO JSON files.")
@@ -50,4 +57,4 @@ def run(cfg: Config) -> None:
     document = Document("Scores")
     results = (_boxes if truth.suffix.lower() == ".json" else _masks)(predictions, truth, cfg, document)
     document.summary = f"{predictions} against {truth}: {len(results['image_id'])} images."
-    publish(claim_output(cfg), scalars(results, "test"), document)
+    finish_run(RunFolder(claim_output(cfg)), scalars(results, "test"), document)

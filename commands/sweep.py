@@ -1,109 +1,142 @@
 """A multirun: one folder per job, named by its config, so that running it again only does what is left."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.plugins import Plugins
-from hydra.core.utils import JobStatus
-from hydra.types import HydraContext, TaskFunction
-from omegaconf import DictConfig
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.utils import JobReturn, JobStatus
+from omegaconf import DictConfig, open_dict
 
-from faintsight.commands.wiring.arguments import quoted
-from faintsight.commands.wiring.config import identity, job_config
-from faintsight.commands.wiring.dispatch import Config
-from faintsight.commands.wiring.folders import METRICS_FILE, claim_output, new_folder, refuse_inside_inputs, shown
+from faintsight.commands.config.arguments import quoted
+from faintsight.commands.config.compose import Values, better, identity, resolved
+from faintsight.commands.config.stored import stored_config
+from faintsight.commands.outputs import new_folder, refuse_inside_inputs, refuse_taken
 from faintsight.core.errors import UserError, log
 from faintsight.core.files import write_text
+from faintsight.core.run_folder import RunFolder
+from faintsight.core.terminal import shell_path
 
 MARKER = "sweep.txt"
 
 
-def _sweep_folder(configs: Sequence[Config], arguments: Sequence[str]) -> Path:
-    for cfg in configs:
-        refuse_inside_inputs(cfg)
-    first = configs[0]
-    if any(cfg["output"] != first["output"] or cfg["resume"] for cfg in configs):
-        raise UserError(
-            "A sweep has one output= and takes no resume=. To go on with one, run it again with its output=."
-        )
-    if first["output"] and Path(first["output"], MARKER).exists():
-        return Path(first["output"])
-    folder = claim_output(first) if first["output"] else new_folder(f"{first['experiment']}-sweep")
-    write_text(folder / MARKER, " ".join(arguments) + "\n")
-    return folder
+class Job(NamedTuple):
+    folder: RunFolder
+    overrides: list[str]  # with its place in the sweep
+    label: str  # the overrides that tell it from the others
 
 
-def _job_folder(sweep: Path, cfg: Config, varied: Sequence[str]) -> Path:
-    name = identity(cfg)
-    words = "_".join(
-        re.sub(r"[^A-Za-z0-9.]+", "-", f"{key.rpartition('.')[2]}-{value[-24:]}").strip("-")
-        for key, _, value in (o.partition("=") for o in varied)
-    )
-    return next(sweep.glob(f"*-{name}"), sweep / f"{words[:80] or 'job'}-{name}")
+class Sweep:
+    """The jobs that a sweeper hands out, and their common folder, which is made with the first of them."""
 
+    def __init__(self, loader: Any, config: DictConfig) -> None:
+        self.loader, self.config = loader, config
+        self.folder = Path()
 
-def _launch(launcher: Any, jobs: list[list[str]], folder: Path) -> list[bool | None]:
-    """Whether each job went well; None where only its folder can tell."""
-    if type(launcher).__module__.startswith("hydra_plugins.hydra_submitit_launcher"):
-        import submitit
+    def values(self, overrides: Sequence[str]) -> Values:
+        composed = self.loader.load_sweep_config(self.config, list(overrides))
+        HydraConfig.instance().set_config(composed)
+        with open_dict(composed):
+            del composed["hydra"]
+        return resolved(composed, self.loader)
 
-        try:
-            return [result.status == JobStatus.COMPLETED for result in launcher.launch(jobs, 0)]
-        except submitit.core.utils.UncompletedJobError:  # It gives up waiting at the first job that was killed.
-            for submitted in folder.glob(".submitit/*/*_submitted.pkl"):
-                submitit.SlurmJob(submitted.parent, submitted.parent.name).wait()
-            return [None] * len(jobs)
-    return [result.status == JobStatus.COMPLETED for result in launcher.launch(jobs, 0)]
+    def _open(self, configs: Sequence[Values]) -> None:
+        first = configs[0]
+        for values in configs:
+            refuse_inside_inputs(values)
+        if any(values["output"] != first["output"] or values["resume"] for values in configs):
+            raise UserError(
+                "A sweep has one output= and takes no resume=. To go on with one, run it again with its output=."
+            )
+        self.folder = Path(first["output"] or new_folder(f"{first['experiment']}-sweep"))
+        if not (self.folder / MARKER).exists():
+            refuse_taken(self.folder)
+            write_text(self.folder / MARKER, " ".join(self.config.hydra.overrides.task) + "\n")
+        self.config.hydra.sweep.dir = str(self.folder).replace("${", r"\${")
 
+    def place(self, batch: Sequence[Sequence[str]]) -> list[Job]:
+        """Give each job its folder: the one that holds the same config, or a new one."""
+        configs = [self.values(overrides) for overrides in batch]
+        if not self.folder.is_absolute():
+            self._open(configs)
+        earlier = {
+            identity(stored): path
+            for path in self.folder.iterdir()
+            if path.is_dir() and (stored := stored_config(path))
+        }
+        common, jobs = set.intersection(*map(set, batch)), []
+        for overrides, values in zip(batch, configs, strict=True):
+            name, varied = identity(values), [override for override in overrides if override not in common]
+            pairs = (override.partition("=") for override in varied)
+            words = "_".join(
+                re.sub(r"[^A-Za-z0-9.]+", "-", f"{key.rpartition('.')[2]}-{value[-24:]}").strip("-")
+                for key, _, value in pairs
+            )
+            folder = earlier.get(name) or next(
+                self.folder.glob(f"*-{name}"), self.folder / f"{words[:80] or 'job'}-{name}"
+            )
+            group = [] if values["wandb"]["group"] else [f"wandb.group={quoted(self.folder.name)}"]
+            placed = [*overrides, f"sweep_folder={quoted(self.folder)}", *group, f"output={quoted(folder)}"]
+            jobs.append(Job(RunFolder(folder), placed, " ".join(varied or overrides)))
+        return jobs
 
-def run_sweep(context: HydraContext, task_function: TaskFunction, config: DictConfig, arguments: list[str]) -> None:
-    parsed = OverridesParser.create(config_loader=context.config_loader).parse_overrides(arguments)
-    jobs = BasicSweeper.split_arguments(parsed, None)[0]
-    configs = [job_config(context.config_loader, config, overrides) for overrides in jobs]
-    folder = _sweep_folder(configs, arguments)
-    common = set.intersection(*map(set, jobs))
-
-    by_folder = {}
-    for overrides, cfg in zip(jobs, configs, strict=True):
-        varied = [override for override in overrides if override not in common]
-        by_folder[_job_folder(folder, cfg, varied)] = (overrides, " ".join(varied or overrides))
-    left = {job: value for job, value in by_folder.items() if not (job / METRICS_FILE).exists()}
-    log.info(
-        "%d jobs in %s, of which %d are finished already.", len(by_folder), shown(folder), len(by_folder) - len(left)
-    )
-
-    config.hydra.sweep.dir = str(folder).replace("${", r"\${")
-    launcher = Plugins.instance().instantiate_launcher(
-        hydra_context=context, task_function=task_function, config=config
-    )
-    added = [
-        f"sweep_folder={quoted(folder)}",
-        *([] if configs[0]["wandb"]["group"] else [f"wandb.group={quoted(folder.name)}"]),
-    ]
-    launched = [[*overrides, *added, f"output={quoted(job)}"] for job, (overrides, _) in left.items()]
-    again = f"To go on, run the same command with output={shown(folder)}"
-    try:
-        outcomes = _launch(launcher, launched, folder) if left else []
-    except KeyboardInterrupt:
-        log.info("%s", again)
-        raise
-    failed = [
-        name
-        for (job, (_, name)), well in zip(left.items(), outcomes, strict=True)
-        if not (well or (job / METRICS_FILE).exists())
-    ]
-
-    if configs[0]["command"] in ("train", "test") and len(failed) < len(by_folder):
+    def report(self) -> None:
         from faintsight.commands.report import find_runs, write_report
 
-        write_report(find_runs(folder), folder, folder / "report")
-        if any(folder.glob("*/wandb/offline-run-*")):
-            log.info("To upload it to W&B: wandb sync %s/*/wandb/offline-run-*", shown(folder))
-    if failed:
-        raise UserError(
-            "\n".join([f"{len(failed)} of {len(by_folder)} jobs failed:", *(f"- {name}" for name in failed), again])
-        )
+        if runs := find_runs(self.folder):
+            write_report(runs, self.folder, self.folder / "report")
+        if any(self.folder.glob("*/wandb/offline-run-*")):
+            log.info("To upload it to W&B: wandb sync %s/*/wandb/offline-run-*", shell_path(self.folder))
+
+    def run(self, launcher: Any, jobs: Sequence[Job]) -> None:
+        """Launch the jobs that are not finished, write the report, and name those that failed."""
+        left = list({job.folder.path: job for job in jobs if not job.folder.finished}.values())
+        total = len({job.folder.path for job in jobs})
+        log.info("%d jobs in %s, of which %d are finished already.", total, shell_path(self.folder), total - len(left))
+        again = f"To go on, run the same command with output={shell_path(self.folder)}"
+        try:
+            ended_well = self._launch(launcher, [job.overrides for job in left]) if left else []
+        except KeyboardInterrupt:
+            log.info("%s", again)
+            raise
+        self.report()
+        unfinished = [(job, well) for job, well in zip(left, ended_well, strict=True) if not job.folder.finished]
+        if failed := [f"- {job.label}" for job, well in unfinished if not well]:
+            raise UserError("\n".join([f"{len(failed)} of {total} jobs failed:", *failed, again]))
+        if stopped := sum(job.folder.started for job, _ in unfinished):
+            log.info("%d jobs stopped at trainer.max_time. %s", stopped, again)
+
+    def run_trials(self, batch: Sequence[Sequence[str]], launch: Callable[[list[Values]], Any]) -> list[JobReturn]:
+        """For another sweeper, such as Optuna's: run these jobs, and give each one's `objective`."""
+        objective, direction = self.config.objective, str(self.config.hydra.sweeper.get("direction", ""))
+        if direction and f"{better(objective)}imize" not in direction:
+            raise UserError(
+                f"The sweeper would seek the worst {objective}. Set hydra.sweeper.direction={better(objective)}imize."
+            )
+        jobs = self.place(batch)
+        configs = {job.folder.path: self.values(job.overrides) for job in jobs}
+        if left := [values for path, values in configs.items() if not RunFolder(path).finished]:
+            launch(left)
+        self.report()
+        results = []
+        for job in jobs:
+            score = job.folder.read_scores().get(objective) if job.folder.finished else None
+            results.append(JobReturn(job.overrides, status=JobStatus.FAILED if score is None else JobStatus.COMPLETED))
+            results[-1].return_value = (
+                UserError(f"The job in {job.folder.path} gave no {objective}.") if score is None else score
+            )
+        return results
+
+    def _launch(self, launcher: Any, batch: list[list[str]]) -> list[bool]:
+        try:
+            return [result.status == JobStatus.COMPLETED for result in launcher.launch(batch, 0)]
+        except RuntimeError as error:
+            import submitit
+
+            if not isinstance(error, submitit.core.utils.UncompletedJobError):
+                raise
+            # submitit gives up waiting at the first job that was killed. The jobs' folders tell the rest.
+            for submitted in self.folder.glob(".submitit/*/*_submitted.pkl"):
+                submitit.SlurmJob(submitted.parent, submitted.parent.name).wait()
+            return [False] * len(batch)

@@ -1,91 +1,127 @@
 """Score weights on the test split of their own dataset, or of another."""
 
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from faintsight.commands.tasks import task_for
-from faintsight.commands.tasks.base import Task
-from faintsight.commands.wiring.config import required, within
-from faintsight.commands.wiring.dispatch import Config
-from faintsight.commands.wiring.folders import FACTS_FILE, check_output, claim_output, record_setup, shown
-from faintsight.commands.wiring.networks import trained_predictor
-from faintsight.commands.wiring.ranks import is_first, on_every_rank, on_first, own_device
-from faintsight.commands.wiring.scoring import data_facts, publish, refuse_trained_images
-from faintsight.commands.wiring.stored import stored_config, with_keys
+import pytorch_lightning as pl
+
+from faintsight.commands.config.compose import Values, within
+from faintsight.commands.config.schema import RunConfig
+from faintsight.commands.config.stored import over_stored, overrides, stored_config
+from faintsight.commands.data import data_facts, make_data
+from faintsight.commands.networks import refuse_trained_images, trained_predictor
+from faintsight.commands.outputs import check_output, claim_output
+from faintsight.commands.training.ranks import on_every_rank
+from faintsight.commands.training.trainer import make_trainer, own_callbacks, own_loggers
+from faintsight.core.distributed import is_rank_zero, on_rank_zero
 from faintsight.core.errors import UserError, log
-from faintsight.core.files import write_json
-from faintsight.datamodules.base import SplitData
-from faintsight.metrics.per_image import scalars
-from faintsight.models.predictor import Predictor
+from faintsight.core.run_folder import RunFolder
+from faintsight.core.terminal import shell_path
+from faintsight.datamodules.base import BaseDataModule
+from faintsight.datamodules.splits import SplitSettings
+from faintsight.lightning_modules.evaluation import EvaluationModule
+from faintsight.models.card import Card
 from faintsight.reporting.document import Document
+from faintsight.reporting.fog import density_curve
+from faintsight.reporting.formats import finish_run
+from faintsight.reporting.test_report import illustrate
+
+_NEVER_STORED = (
+    "command",
+    "checkpoint",
+    "inference",
+    "allow_trained_images",
+    "trainer",
+    "callbacks",
+    "logger",
+    "given",
+)
+
+
+class Config(RunConfig):
+    checkpoint: Path
+
+    @classmethod
+    def from_values(cls, values: Values) -> Self:
+        """The run's own config, for its data and for reports, with the user's keys."""
+        cfg = super().from_values(values)
+        stored = stored_config(cfg.checkpoint)
+        if not stored or stored["task"] != cfg.task:
+            if not cfg.data["root"]:
+                raise UserError(
+                    f"{cfg.checkpoint} lies in no run folder, so say what to score: data=NAME or data.root=DIR."
+                )
+            return cfg
+        keys = [key for key in overrides(values, stored) if within(key, ["data", "model"])]
+        keys += ["data", "experiment"] if cfg.chose("experiment") and cfg.experiment != stored["experiment"] else []
+        merged: Values = over_stored(stored, values, [*keys, *_NEVER_STORED]) | {"written": keys}
+        if not cfg.chose("trainer.limit_test_batches"):
+            merged["trainer"]["limit_test_batches"] = stored["trainer"]["limit_test_batches"] or None
+        return super().from_values(merged)
 
 
 def run(cfg: Config) -> None:
-    stored = stored_config(required(cfg, "checkpoint", "RUN"))
-    if stored and stored["task"] == cfg["task"]:
-        other_data = "data" in cfg["given"] or (
-            cfg["experiment"] != stored["experiment"] and "experiment" in cfg["given"]
-        )
-        own = [
-            "given",
-            "command",
-            "checkpoint",
-            "output",
-            "sweep_folder",
-            "resume",
-            "inference",
-            "allow_trained_images",
-            "trainer",
-        ]
-        own += ["data", "experiment"] if other_data else []
-        limit = (
-            {}
-            if "trainer.limit_test_batches" in cfg["given"]
-            else {"limit_test_batches": stored["trainer"]["limit_test_batches"] or None}
-        )
-        cfg = with_keys(
-            stored, cfg, own + [key for key in cfg["given"] if within(key, ["data", "model"]) and key != "data"]
-        )
-        cfg["trainer"] |= limit
-    elif not cfg["data"]["root"]:
-        raise UserError(f"{cfg['checkpoint']} lies in no run folder, so say what to score: data=NAME or data.root=DIR.")
     check_output(cfg)
-    on_every_rank(_test, cfg)
+    on_every_rank(partial(_test, cfg), cfg.trainer)
 
 
-def test_and_illustrate(
-    task: Task, predictor: Predictor[Any], data: SplitData[Any], document: Document, folder: Path
-) -> dict[str, float]:
-    scorer = task.scorer(predictor)
-    if not (results := scorer(data, "test")):
-        return {}
-    scores = scalars(results, "test") | task.further_scores(scorer, data, results)
-    if is_first():
-        task.illustrate(document, folder, predictor, data, results, scores)
-    return scores
+def _test_data(cfg: Config, card: Card) -> BaseDataModule:
+    """The test images that the run recorded, unless the user names others."""
+    classes: Values = {"classes": card.classes} if card.classes else {}
+    data, own_run = make_data(cfg, **classes), RunFolder.holding(cfg.checkpoint)
+    divided_anew = any(cfg.chose(key) for key in ("data", *(f"data.{key}" for key in SplitSettings.model_fields)))
+    data.read(["test"], own_run.read_splits() if own_run and not divided_anew else None)
+    if "test" in data.main.drawn and cfg.data["test_fraction"] is None and cfg.chose("data.root"):
+        # A folder without splits is scored whole, unless it is the one that these weights came from.
+        whole = make_data(cfg, test_fraction=1, **classes)
+        whole.read(["test"])
+        data = whole if whole.digests("test").isdisjoint(card.trained_on) else data
+    data.limits["test"] = cfg.trainer.limit_test_batches
+    return data
 
 
 def _test(cfg: Config) -> None:
-    task, predictor = task_for(cfg), trained_predictor(cfg, own_device(cfg), bf16=False)
-    if predictor.card.task != cfg["task"]:
-        raise UserError(
-            f"{cfg['checkpoint']} is a model of the {predictor.card.task} task. Choose a dataset of that task."
-        )
-    data = task.data(predictor.card)
-    data.read(["test"])
-    if "test" in data.drawn and data.settings.test_fraction is None and "data.root" in cfg["given"]:
-        # A folder without splits is scored whole, unless it is the one that these weights came from.
-        whole = task_for(cfg | {"data": cfg["data"] | {"test_fraction": 1}}).data(predictor.card)
-        whole.read(["test"])
-        data = whole if whole.digests("test").isdisjoint(predictor.card.trained_on) else data
-    log.info("Scoring %d images from %s.", len(data.splits["test"]), shown(data.settings.root))
-    refuse_trained_images(predictor.card, data, cfg)
-    folder = on_first(lambda: claim_output(cfg))
-    document = Document(
-        f"Test on {data.settings.root.name}", f"{cfg['checkpoint']} on {len(data.splits['test'])} images."
+    predictor, callbacks = trained_predictor(cfg, cfg.trainer.device, bf16=False), own_callbacks(cfg)
+    data = _test_data(cfg, predictor.card)
+    root, count = data.main.settings.root, data.counts()["test"]
+    log.info(
+        "Scoring %d images from %s.", count, ", ".join(shell_path(own.settings.root) for own in data.sources.values())
     )
-    scores = test_and_illustrate(task, predictor, data, document, folder)
-    if is_first():
-        record_setup(folder, cfg)
-        write_json(folder / FACTS_FILE, data_facts(data))
-        publish(folder, scores, document)
+    refuse_trained_images(predictor.card, data, cfg)
+    make_trainer(cfg)
+    folder = RunFolder(on_rank_zero(lambda: claim_output(cfg)))
+    trainer = make_trainer(cfg, callbacks=callbacks, logger=own_loggers(cfg, folder.path), enable_checkpointing=True)
+    document = Document(f"Test on {root.name}", f"{cfg.checkpoint} on {count} images.")
+    scores = test_and_illustrate(cfg, trainer, EvaluationModule(predictor), data, document, folder.path)
+    if is_rank_zero():
+        folder.write_config(cfg.values())
+        folder.write_environment()
+        folder.add_facts(data_facts(data))
+        finish_run(folder, scores, document)
+
+
+def test_and_illustrate(
+    cfg: RunConfig,
+    trainer: pl.Trainer,
+    module: EvaluationModule,
+    data: BaseDataModule,
+    document: Document,
+    folder: Path,
+) -> dict[str, float]:
+    """Score every test split, and in fog the first one at each density of `data.curve`. Every rank calls this."""
+    if cfg.trainer.limit_test_batches == 0:
+        return {}
+    trainer.test(module, datamodule=data, verbose=False)
+    scores, results, curve = module.scores, module.results, dict[float, float]()
+    source: Any = data.main
+    for beta in source.curve_densities() if cfg.task == "fog" else ():
+        if source.settings.densities != (beta,):
+            loader = data.evaluation_loader([source.at_density(beta)], "test", cfg.trainer.limit_test_batches)
+            make_trainer(cfg).test(module, loader, verbose=False)
+        there = scores if source.settings.densities == (beta,) else module.scores
+        curve |= {beta: there["test/map50"]} if "test/map50" in there else {}
+    if is_rank_zero():
+        illustrate(document, folder, module.predictor.to(cfg.trainer.device), data.sources, results)
+        document.pictures += [density_curve(curve)] if curve else []
+    return scores | {f"test/map50_at_beta_{beta:g}": score for beta, score in curve.items()}

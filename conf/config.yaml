@@ -1,12 +1,23 @@
-defaults:
+defaults:  # Later entries win. A recipe's overlay is named after the option that it tunes, so it never touches yours.
   - _self_
+  - task/keys: ${task}
+  - optional recipe/for_task: ${task}_${recipe}
+  - optional recipe/for_data: ${data}_${recipe}
+  - hydra/for_sweeper: null
+  - optim: mfeu
+  - optional recipe/for_optim: ${optim}_${recipe}
+  - loss: dice_focal
+  - optional recipe/for_loss: ${loss}_${recipe}
   - task: infrared
+  - augment: null
+  - callbacks: null
+  - logger: null
+  - method: supervised
+  - optional recipe/for_method: ${method}_${recipe}
   - data: mfeu_demo
   - model: mfeu
-  - recipe: tuned
-  - recipe/for_task: ${task}_${recipe}
   - optional recipe/for_model: ${model}_${recipe}
-  - optional recipe/for_data: ${data}_${recipe}
+  - recipe: tuned
   - experiment: mfeu_demo
   - ablation: none
   - sweep: null
@@ -42,8 +53,13 @@ data:
   test_fraction: null  # the dataset's own list, or a fifth of the images
   split_seed: 0
   drop_repeats: false
+  also: []  # more datasets to train and test on: benchmarks by name, or folders
+  unlabelled: null  # a folder of images, for a method that reads them
+  batch_size: 8  # per device
   workers: null  # several beside a GPU, none on a CPU
   cache_mb: 4096
+
+optim: {name: adamw, lr: 1.0e-3, weight_decay: 0.0, momentum: 0.9, warmup: 0.0, final_lr: 1.0, fixed_norm: 0.0, ema: 0.0}
 
 inference:  # null keeps the default, or what the weights hold
   threshold: null
@@ -68,7 +84,7 @@ trainer:  # any other argument of Lightning's Trainer takes a leading +
   gradient_clip_algorithm: norm
   sync_batchnorm: false
   deterministic: false
-  check_val_every_n_epoch: null  # about five times in a run
+  check_val_every_n_epoch: null  # about five times in a run; twenty if a callback monitors a score
   num_sanity_val_steps: 0
   log_every_n_steps: 25
   limit_train_batches: null
@@ -94,7 +110,7 @@ hydra:  # Commands make their own folders, once the config is known to be good.
         faintsight                                       the demo: generated infrared scenes
         faintsight experiment=mfeu_sirst recipe=quick    train, score, write a report
         faintsight experiment=mfeu_folder data.root=DIR  your own frames; fog_folder for boxes
-        faintsight resume=RUN                            go on where RUN stopped
+        faintsight resume=RUN                            go on where RUN stopped; with trainer.max_steps=N, further
         faintsight command=check experiment=NAME         read all data, report faults and statistics
         faintsight command=test checkpoint=RUN           score weights, with data=NAME on another dataset
         faintsight command=predict source=PATH           infrared targets in an image, folder, glob or video;
@@ -111,6 +127,13 @@ hydra:  # Commands make their own folders, once the config is known to be good.
         recipe      tuned, paper, quick
         model       mfeu, tophat, mpcm, ipi, fkrw; for fog: three_encoder, faster_rcnn, retinanet, fcos
         ablation    none, rsurd, resnet, no_attention; for fog: baseline, kg, se, ta, se_ta, kg_ta, kg_se
+        method      supervised, three_encoder
+        loss        dice_focal; for fog: head
+        optim       mfeu, detector, adam, adamw, muon, sgd
+        augment     noise
+        callbacks   [best,early_stopping]
+        logger      tensorboard
         sweep       mfeu_ablation, fog_ablation, lambda1, lambda2
 
+      Files under --config-dir DIR join these groups.
       Add `--cfg job --resolve` to any command to see all its keys and values.

@@ -1,6 +1,6 @@
 """What passes between data, networks and metrics."""
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from torch import Tensor
@@ -12,7 +12,8 @@ class SegBatch(NamedTuple):
     """Infrared training crops."""
 
     images: Tensor  # (B, 1, H, W) float32, normalised
-    masks: Tensor  # (B, 1, H, W) float32, 0 or 1
+    targets: Tensor  # (B, 1, H, W) float32 masks, 0 or 1
+    unlabelled: Tensor | None = None  # crops of `data.unlabelled`, like `images`
 
 
 class BoxTargets(NamedTuple):
@@ -35,6 +36,21 @@ class FogBatch(NamedTuple):
     high: Tensor | None  # `windows` at twice the resolution
     windows: list[tuple[int, int]]  # top and left of the part of `foggy` that `high` shows
     targets: BoxTargets
+    foggy_labels: bool = True  # whether `targets` may be learnt from on the foggy view
+    unlabelled: Tensor | None = None  # crops of `data.unlabelled`, like `foggy`
+
+    @property
+    def images(self) -> Tensor:
+        """The view that boxes are learnt from."""
+        return self.foggy if self.foggy_labels or self.clear is None else self.clear
+
+
+class RequiredViews(NamedTuple):
+    """What a training method reads of a batch besides its labelled images."""
+
+    clear: bool = False
+    high: Literal["foggy", "clear"] | None = None  # which view is also given at twice the resolution
+    unlabelled: bool = False
 
 
 class Boxes(NamedTuple):

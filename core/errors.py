@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 log = logging.getLogger("faintsight")
 
 SHOWN_FAULTS = 8
+SHOWN_CHOICES = 40
 
 
 class UserError(Exception):
@@ -14,10 +15,11 @@ class UserError(Exception):
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
-    """A sentence that offers the valid name nearest to a mistyped one, or all of them."""
+    """Sentences that offer the valid name nearest to a mistyped one, and list all unless they are very many."""
     names = sorted(known)
-    nearest = difflib.get_close_matches(name, names, n=1)
-    return f"Did you mean {nearest[0]}?" if nearest else f"Choose from: {', '.join(names)}."
+    nearest = [f"Did you mean {match}?" for match in difflib.get_close_matches(name, names, n=1)]
+    choices = f"Choose from: {', '.join(names[:SHOWN_CHOICES])}{', ...' if len(names) > SHOWN_CHOICES else '.'}"
+    return " ".join(nearest if nearest and len(names) > SHOWN_CHOICES else [*nearest, choices])
 
 
 class DataFaults(UserError):

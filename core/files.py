@@ -126,3 +126,8 @@ def flattened(sections: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     for key, value in sections.items():
         flat |= flattened(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
     return flat
+
+
+def default_root(name: str) -> Path:
+    """Where a benchmark lies when `data.root` does not say."""
+    return Path(os.environ.get("FAINTSIGHT_DATA", "data"), name).expanduser().absolute()

@@ -1,219 +1,202 @@
-"""What the DataModules of both tasks share: reading and checking splits, and their loaders."""
+"""What the DataModules of both tasks share: their sources, and loaders over them."""
 
 import hashlib
+import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
-from typing import Any, ClassVar, Generic
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar
 
 import numpy as np
 import pytorch_lightning as pl
 import torch
 from pydantic import NonNegativeInt, PositiveInt
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import DataLoader, Dataset, Sampler
 
-from faintsight.core.batches import EvalBatch
-from faintsight.core.errors import DataFaults, UserError, log, some
+from faintsight.core.batches import RequiredViews
+from faintsight.core.distributed import rank, world_size
+from faintsight.core.errors import UserError, suggest
+from faintsight.core.files import default_root
 from faintsight.core.host import usable_cores
-from faintsight.datamodules.cache import ImageCache
-from faintsight.datamodules.sampling import TrainingBatches, scoring_batches
-from faintsight.datamodules.splits import SPLITS, S, SplitSettings, divide
+from faintsight.core.settings import Settings
+from faintsight.datamodules.datasets import EvaluationSet, TrainingSet, entries
+from faintsight.datamodules.joining import digests, keep_scored_images_out, read_unlabelled
+from faintsight.datamodules.sampling import EvaluationBatches, TrainingBatches
+from faintsight.datamodules.source import Source, SourceSettings
+from faintsight.datamodules.splits import SPLITS, SplitSettings
+from faintsight.datamodules.transforms import Transform, check_transform
 
-SCORING_BATCH = 8
+EVALUATION_BATCH = 8
+MAX_WORKERS = 12
 
 
-class DataSettings(SplitSettings):
-    name: str
-    batch_size: PositiveInt
+class LoaderSettings(Settings):
+    batch_size: PositiveInt = 8  # per device
     workers: NonNegativeInt | None = None  # None: several beside a GPU, none on a CPU
-    cache_mb: NonNegativeInt = 4096
-    drop_repeats: bool = False  # leave out training images whose pixels a scored image has too
-
-
-class _Batches(Dataset[Any]):
-    """Makes a whole batch from its list of keys."""
-
-    def __init__(self, make: Callable[[Any], Any]) -> None:
-        self.make = make
-
-    def __getitem__(self, keys: Any) -> Any:
-        return self.make(keys)
+    also: list[Path] = []  # more datasets: benchmarks by name, or folders
+    unlabelled: Path | None = None
 
 
 def _unchanged(batch: Any) -> Any:
     return batch
 
 
-class SplitData(pl.LightningDataModule, ABC, Generic[S]):
-    """A dataset on disk. `read` checks every file that will be used before anything is trained."""
+class BaseDataModule(pl.LightningDataModule, ABC):
+    """Training crops, and whole validation and test images, from one or more datasets.
 
-    where_to_get: ClassVar[str] = "Give the dataset's folder as data.root=DIR."
-    known_damaged: ClassVar[frozenset[str]] = frozenset()
+    Args:
+        root: the dataset's folder.
+        augment: the keys of the config's `augment` section.
+        transforms: run on each whole training image before it is cropped.
+        seed: of the order and the augmentation.
+        settings: the other keys of the config's `data` section, such as `batch_size`, `also` or `test_list`.
 
-    def __init__(self, settings: DataSettings, seed: int = 0) -> None:
+    Attributes:
+        sources: the datasets by name, the one at `root` first.
+        limits: `limit_*_batches` by split. Unlike the Trainer's, these choose the same images for any number of ranks.
+    """
+
+    folder_source: ClassVar[type[Source[Any]]]
+    named_sources: ClassVar[dict[str, type[Source[Any]]]]
+    source_settings: ClassVar[type[SourceSettings]]
+    augment_settings: ClassVar[type[Settings]]
+
+    def __init__(
+        self,
+        root: str | os.PathLike[str],
+        augment: Mapping[str, Any] | None = None,
+        transforms: Sequence[Transform] = (),
+        seed: int = 0,
+        **settings: Any,
+    ) -> None:
         super().__init__()
-        self.settings, self.seed = settings, seed
-        self.cache = ImageCache(settings.cache_mb)
-        self.splits: dict[str, list[S]] = {}
-        self.origins: dict[str, str] = {}
-        self.drawn: set[str] = set()
-        self.layout = ""
-        self.shared = 0  # pictures that were found in two splits
-        self.classes: list[str] = []
-        self.class_ids: list[int] = []
+        self.loading, reading = LoaderSettings.take(settings, "data")
+        self.augment: Any = self.augment_settings.parse(augment or {}, "augment")
+        for transform in transforms:
+            check_transform(transform)
+        self.transforms, self.seed = transforms, seed
+        self.main = self._source({"name": Path(root).name, "root": root} | reading)
+        name = self.main.settings.name
+        self.sources = {name if name in self.named_sources else self.main.settings.root.name: self.main}
+        for other in self.loading.also:
+            self._add(other, {key: value for key, value in reading.items() if key not in SplitSettings.model_fields})
+        self.unlabelled: dict[Path, str] = {}
+        self.limits: dict[str, float | None] = {}
+
+    @staticmethod
+    @abstractmethod
+    def convert(pixels: np.ndarray) -> np.ndarray:
+        """A decoded image in the form that this task's sources hash."""
 
     @abstractmethod
-    def discover(self, faults: list[str]) -> list[S]:
-        """Find the samples without decoding images."""
+    def training_set(self, views: RequiredViews) -> TrainingSet: ...
 
-    @abstractmethod
-    def inspect(self, sample: S) -> None:
-        """Decode and check one sample, and set its digest."""
+    def _source(self, values: dict[str, Any]) -> Any:
+        settings = self.source_settings.parse(values, "data")
+        return self.named_sources.get(settings.name, self.folder_source)(settings)
 
-    @abstractmethod
-    def review(self) -> None:
-        """Check the splits as a whole, and say what was mended while reading."""
+    def _add(self, other: Path, shared: dict[str, Any]) -> None:
+        named = str(other) in self.named_sources
+        if not named and not other.is_dir():
+            raise UserError(
+                f"data.also names {other}, which is no folder or benchmark. {suggest(other.name, self.named_sources)}"
+            )
+        if other.name in self.sources:
+            raise UserError(
+                f"Two datasets are named {other.name}, so their scores would be too. Leave out or rename one."
+            )
+        root = default_root(other.name) if named else other
+        self.sources[other.name] = self._source(shared | {"name": other.name, "root": root, "drop_repeats": True})
 
-    @abstractmethod
-    def labels_digest(self, sample: S) -> bytes: ...
+    @property
+    def classes(self) -> list[str]:
+        """The class names of a detection dataset, in the order of their labels. Reads the data if need be."""
+        self.setup()
+        return list(self.main.classes)
 
-    @abstractmethod
-    def training_batch(self, draws: Sequence[tuple[S, np.random.Generator]]) -> Any: ...
+    def read(self, wanted: Sequence[str] = SPLITS, recorded: Mapping[str, Any] | None = None) -> None:
+        """Read and check these splits of every source.
 
-    @abstractmethod
-    def scoring_pair(self, sample: S) -> tuple[np.ndarray, Any]:
-        """The image as it is scored, and its truth."""
+        Args:
+            recorded: an earlier run's `split_names`, which then decide the splits.
+        """
+        for name, source in self.sources.items():
+            if source is not self.main and self.main.classes:
+                source.settings = source.settings.model_copy(update={"classes": self.main.classes})
+            source.read(wanted, (recorded or {}).get("" if source is self.main else name))
+        if len(self.sources) > 1:
+            keep_scored_images_out(list(self.sources.values()))
+        if self.loading.unlabelled and "train" in wanted:
+            self.unlabelled = read_unlabelled(self.loading.unlabelled, self.convert, self.digests("val", "test"))
 
-    def select(self, samples: list[S]) -> list[S]:
-        """What a split's images stand for, if that is not one sample each."""
-        return samples
+    def setup(self, stage: str | None = None) -> None:
+        if not self.main.splits:
+            self.read()
 
-    def restyled(self, other: "SplitData[S]") -> "SplitData[S]":
-        """Give `other`, an unread DataModule of the same files, what was read here."""
-        other.cache, other.classes, other.class_ids = self.cache, self.classes, self.class_ids
-        other.splits = self.splits
-        return other
+    def counts(self) -> dict[str, int]:
+        return {split: len(entries(list(self.sources.values()), split)) for split in self.main.splits}
 
-    def digests(self, split: str) -> set[str]:
-        return {sample.digest for sample in self.splits[split]}
+    def digests(self, *splits: str) -> set[str]:
+        """The pixel hashes of these splits' images. Unlabelled images count as training images."""
+        return digests(list(self.sources.values()), *splits) | set(
+            self.unlabelled.values() if "train" in splits else ()
+        )
 
-    def obtain(self) -> None:
-        """Put the dataset at its root, for datasets that can be downloaded or generated."""
+    def fingerprints(self) -> dict[str, str]:
+        """For each split, a name that two DataModules share only if they hold the same images and labels."""
+        parts = {split: [source.fingerprint(split) for source in self.sources.values()] for split in self.main.splits}
+        if self.unlabelled:
+            parts["train"].append(hashlib.sha256("".join(self.unlabelled.values()).encode()).hexdigest()[:12])
+        return {split: "+".join(own) for split, own in parts.items()}
 
-    def read(self, wanted: Sequence[str] = SPLITS) -> None:
-        root = self.settings.root
-        if not root.exists() or (root.is_dir() and not any(root.iterdir())):
-            self.obtain()
-        if not root.is_dir() or not any(root.iterdir()):
-            raise UserError(f"There is no dataset at {root}.\n{self.where_to_get}")
-        faults: list[str] = []
-        division = divide(self.discover(faults), self.settings, faults)
-        self.splits, self.origins = {split: self.select(division.splits[split]) for split in wanted}, division.origins
-        self.drawn = division.drawn
-        self._inspect_all(faults)
-        self._separate(faults)
-        if faults:
-            raise DataFaults(faults)
-        for split in ("train", "test"):
-            if split in wanted and not self.splits[split]:
-                raise UserError(f"The {split} split of {root} is empty. Add images, or give data.{split}_list=FILE.")
-        self.review()
-        self.cache.close()
-
-    def _inspect_all(self, faults: list[str]) -> None:
-        def fault_of(sample: S) -> str | None:
-            try:
-                self.inspect(sample)
-            except UserError as error:
-                return str(error)
-            return None
-
-        skipped = []
-        with ThreadPoolExecutor(min(usable_cores(), 16)) as pool:
-            for split, samples in self.splits.items():
-                found = list(zip(samples, pool.map(fault_of, samples), strict=True))
-                self.splits[split] = [sample for sample, fault in found if not fault]
-                skipped += [sample.name for sample, fault in found if fault and sample.name in self.known_damaged]
-                faults += [fault for sample, fault in found if fault and sample.name not in self.known_damaged]
-        if skipped:
-            log.warning("Skipped %d pairs that are damaged in the published dataset: %s.", len(skipped), some(skipped))
-
-    def _separate(self, faults: list[str]) -> None:
-        """Keep any picture, whatever its name, from being in two splits."""
-        seen: dict[str, tuple[str, S]] = {}
-        dropped = []
-        for split in (split for split in reversed(SPLITS) if split in self.splits):
-            kept = []
-            for sample in self.splits[split]:
-                other_split, other = seen.setdefault(sample.digest, (split, sample))
-                self.shared += other_split != split
-                if other_split == split or other.image == sample.image:
-                    kept.append(sample)
-                elif self.settings.drop_repeats or other_split in self.drawn:
-                    dropped.append(sample.name)
-                else:
-                    faults.append(
-                        f"{sample.image} ({split}) and {other.image} ({other_split}) are the same picture in both "
-                        "splits. "
-                        f"Remove one, or set data.drop_repeats=true to leave it out of {split}."
-                    )
-            self.splits[split] = kept
-        if dropped:
-            log.warning("Left out %d images that repeat a validation or test image: %s.", len(dropped), some(dropped))
-
-    def fingerprint(self, split: str) -> str:
-        """Equal for two splits only if they hold the same pictures with the same labels."""
-        parts = sorted(sample.digest.encode() + self.labels_digest(sample) for sample in self.splits[split])
-        return hashlib.sha256(b"".join([str(self.classes).encode(), *parts])).hexdigest()[:12]
+    def split_names(self) -> dict[str, dict[str, list[str]]]:
+        """The images' names by source and split. The main source has the empty name."""
+        return {
+            "" if source is self.main else name: {
+                split: list(dict.fromkeys(record.name for record in records))
+                for split, records in source.splits.items()
+            }
+            for name, source in self.sources.items()
+        }
 
     def train_dataloader(self) -> DataLoader[Any]:
-        trainer = self.trainer
-        assert trainer is not None
-        batches = TrainingBatches(
-            len(self.splits["train"]),
-            self.settings.batch_size,
-            self.seed,
-            lambda: trainer.current_epoch,
-            trainer.global_rank,
-            trainer.world_size,
-        )
-        return self._loader(self.drawn_batch, batches, training=True)
+        trainer: Any = self.trainer
 
-    def val_dataloader(self) -> DataLoader[Any]:
-        return self.scoring_loader("val")
+        def progress() -> tuple[int, int]:
+            loop, batches = trainer.fit_loop, trainer.fit_loop.epoch_loop.batch_progress
+            within_epoch = loop.epoch_progress.current.started > loop.epoch_progress.current.processed
+            resumed = loop.epoch_loop.restarting and within_epoch and not batches.is_last_batch
+            return trainer.current_epoch, batches.current.processed if resumed else 0
 
-    def test_dataloader(self) -> DataLoader[Any]:
-        return self.scoring_loader("test")
+        dataset = self.training_set(getattr(trainer.lightning_module, "views", RequiredViews()))
+        batches = TrainingBatches(len(dataset), self.loading.batch_size, self.seed, progress, rank(), world_size())
+        return self._loader(dataset, batches, training=True)
 
-    def scoring_loader(self, split: str, limit: float | None = None) -> DataLoader[Any]:
-        distributed = torch.distributed.is_initialized()
-        rank, ranks = (torch.distributed.get_rank(), torch.distributed.get_world_size()) if distributed else (0, 1)
-        batches = scoring_batches(len(self.splits[split]), SCORING_BATCH, rank, ranks, limit)
-        return self._loader(partial(self.scoring_batch, split), batches, training=False)
+    def val_dataloader(self) -> Any:
+        """The validation images of all sources together; no loader where there are none."""
+        loader = self.evaluation_loader(list(self.sources.values()), "val", self.limits.get("val"))
+        return loader if len(loader) else []
 
-    def drawn_batch(self, keys: Sequence[tuple[int, int, int]]) -> Any:
-        """Each sample gets a generator of its own, so no worker count or resume changes what it draws."""
-        samples = self.splits["train"]
-        return self.training_batch(
-            [
-                (samples[index], np.random.default_rng([self.seed, epoch, position, 1]))
-                for epoch, position, index in keys
-            ]
-        )
+    def test_dataloader(self) -> dict[str, DataLoader[Any]]:
+        """A loader for each source, by its name."""
+        return {
+            name: self.evaluation_loader([source], "test", self.limits.get("test"))
+            for name, source in self.sources.items()
+        }
 
-    def scoring_batch(self, split: str, ids: list[int]) -> EvalBatch:
-        pairs = [self.scoring_pair(self.splits[split][index]) for index in ids]
-        return EvalBatch(ids, [image for image, _ in pairs], [truth for _, truth in pairs])
+    def evaluation_loader(self, sources: Sequence[Source[Any]], split: str, limit: float | None) -> DataLoader[Any]:
+        dataset = EvaluationSet(entries(sources, split))
+        batches = EvaluationBatches(len(dataset), EVALUATION_BATCH, rank(), world_size(), limit)
+        return self._loader(dataset, batches, training=False)
 
-    def _loader(self, make: Callable[[Any], Any], keys: Any, training: bool) -> DataLoader[Any]:
+    def _loader(self, dataset: Dataset[Any], batches: Sampler[Any], training: bool) -> DataLoader[Any]:
         on_gpu = self.trainer is not None and self.trainer.strategy.root_device.type == "cuda"
-        workers = self.settings.workers
+        workers = self.loading.workers
         if workers is None:
-            workers = min(12, usable_cores() // max(torch.cuda.device_count(), 1)) if on_gpu else 0
+            workers = min(MAX_WORKERS, usable_cores() // max(torch.cuda.device_count(), 1)) if on_gpu else 0
         return DataLoader(
-            _Batches(make),
-            sampler=keys,
+            dataset,
+            sampler=batches,
             batch_size=None,
             collate_fn=_unchanged,
             num_workers=workers,

@@ -4,7 +4,7 @@ import hashlib
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Generic, TypeVar
@@ -164,6 +164,19 @@ def divide(samples: Sequence[S], settings: SplitSettings, faults: list[str]) -> 
     if settings.val_fraction is not None or "val" not in splits:
         take("val", DEFAULT_VAL_FRACTION if settings.val_fraction is None else settings.val_fraction, ["val"])
     return division
+
+
+def restore(samples: Sequence[S], recorded: Mapping[str, Sequence[str]], root: Path, faults: list[str]) -> Division[S]:
+    """The splits of an earlier run, in its order."""
+    by_name = defaultdict(list)
+    for sample in samples:
+        by_name[sample.name].append(sample)
+    splits: dict[str, list[S]] = {split: [] for split in SPLITS}
+    for split, names in recorded.items():
+        splits[split] = [sample for name in names for sample in by_name[name]]
+        lost = (name for name in names if not by_name[name])
+        faults += [f"The run's {split} split has {name}, which {root} no longer holds. Restore it." for name in lost]
+    return Division(splits, dict.fromkeys(SPLITS, "the run's own lists"))
 
 
 def _refuse_shared_files(division: Division[S], faults: list[str]) -> None:

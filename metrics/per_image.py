@@ -12,6 +12,13 @@ from torchmetrics.utilities import dim_zero_cat
 Results = dict[str, Any]
 
 
+def _gather(records: Tensor, group: Any = None) -> list[Tensor]:
+    """Every rank's records. They lie on the host, and NCCL gathers such tensors only as objects."""
+    gathered: list[Any] = [None] * torch.distributed.get_world_size(group)
+    torch.distributed.all_gather_object(gathered, records, group)
+    return gathered
+
+
 class PerImageMetric(Metric):
     """Keeps one record per image. An id that comes twice, as when a sampler pads, counts once."""
 
@@ -19,7 +26,7 @@ class PerImageMetric(Metric):
     packed: list[Tensor]
 
     def __init__(self, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
+        super().__init__(dist_sync_fn=_gather, **kwargs)
         self.add_state("packed", default=[], dist_reduce_fx="cat")
         self.set_dtype(torch.float64)
 

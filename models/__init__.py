@@ -1,6 +1,7 @@
-"""Networks, losses and weights in plain PyTorch. `load` is the library interface."""
+"""Networks, losses and weights in plain PyTorch. `load` and `create_model` are the library interface."""
 
 import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +10,7 @@ from faintsight.core.errors import UserError
 if TYPE_CHECKING:
     from faintsight.models.predictor import Predictor
 
-__all__ = ["UserError", "load"]
+__all__ = ["UserError", "create_model", "load"]
 
 SHIPPED = Path(__file__).parent / "shipped" / "infrared.safetensors"
 
@@ -23,8 +24,46 @@ def load(checkpoint: str | os.PathLike[str] = SHIPPED, device: str | None = None
         device: a torch device; by default a GPU if there is one.
         inference: settings that replace the stored ones, such as `threshold`.
     """
-    import torch
-
+    from faintsight.core.devices import pick_device
     from faintsight.models.weights import load_predictor
 
-    return load_predictor(Path(checkpoint), device or ("cuda" if torch.cuda.is_available() else "cpu"), inference)
+    return load_predictor(Path(checkpoint), device or pick_device(), inference)
+
+
+def create_model(
+    network: str | type,
+    classes: Sequence[str] = (),
+    pretrained: bool | str | os.PathLike[str] = False,
+    inference: Mapping[str, Any] | None = None,
+    **arguments: Any,
+) -> "Predictor[Any]":
+    """A network to train, with its pre- and post-processing.
+
+    Args:
+        network: a name that `model=` takes, or a class of your own, which is then known by its name in lower case.
+        classes: the class names of a detector. Without any, the network is one for infrared targets.
+        pretrained: whether a detector's backbone starts from timm's weights, or a file that holds them.
+        inference: settings such as `threshold`. A detector needs `size`, the longer side that it is trained at.
+        arguments: of the network's constructor.
+    """
+    from faintsight.models import registry
+    from faintsight.models.card import Card
+
+    name = network if isinstance(network, str) else network.__name__.lower()
+    if not isinstance(network, str):
+        registry.register(name, network)
+    card = Card(
+        task="fog" if classes else "infrared",
+        network=name,
+        arguments=arguments,
+        inference=dict(inference or {}),
+        classes=list(classes),
+        class_ids=list(range(1, len(classes) + 1)),
+    )
+    predictor = registry.build(card)
+    predictor.card = card.with_inference(predictor.settings.model_dump())  # Defaults are stored too.
+    if pretrained:
+        if not hasattr(predictor.network, "load_pretrained"):
+            raise UserError(f"model={name} has no load_pretrained method. Leave out model.pretrained.")
+        predictor.network.load_pretrained(None if pretrained is True else Path(pretrained))  # type: ignore[operator]
+    return predictor

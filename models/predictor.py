@@ -16,18 +16,12 @@ from faintsight.core.images import checked, read_image
 from faintsight.core.settings import Settings
 from faintsight.models.card import Card
 from faintsight.models.inference import folded
+from faintsight.models.losses import Loss
 
 Prediction = TypeVar("Prediction")
 
 STRIDE = 32  # Inputs are padded to a multiple of this, so that every stage halves exactly.
 BATCH_PIXELS = {"cpu": 1 << 18, "cuda": 1 << 22}
-
-
-def has_bf16(device: torch.device) -> bool:
-    """Whether the hardware itself computes in bfloat16. Emulating it is slower than float32."""
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
 class Predictor(nn.Module, ABC, Generic[Prediction]):
@@ -61,6 +55,10 @@ class Predictor(nn.Module, ABC, Generic[Prediction]):
     @abstractmethod
     def predict(self, images: Sequence[np.ndarray]) -> list[Prediction]:
         """Predict images of any sizes, as `read_image` gives them."""
+
+    @abstractmethod
+    def loss_terms(self, images: Tensor, targets: Any, loss: Loss | None = None) -> dict[str, Tensor]:
+        """Run the network on training crops, and give the scalar terms of `loss`, or of the task's own, by name."""
 
     def forward(self, image: np.ndarray | str | os.PathLike[str]) -> Prediction:
         """Predict one image file, or one (H, W) or (H, W, 3) RGB array."""

@@ -4,24 +4,17 @@ import pkgutil
 from importlib.metadata import entry_points
 from typing import Any
 
+from torch import nn
+
 from faintsight.core.errors import UserError, suggest
-from faintsight.core.settings import checking
+from faintsight.core.settings import check_arguments, checking
+from faintsight.models import fog, infrared
 from faintsight.models.card import Card
 from faintsight.models.predictor import Predictor
 
 ENTRY_POINTS = "faintsight.networks"
 _PREDICTORS = {"infrared": "infrared.segmenter:Segmenter", "fog": "fog.detector:Detector"}
-_NETWORKS = {
-    "mfeu": "infrared.mfeu:MFEUNet",
-    "three_encoder": "fog.network:FogDetector",
-    "tophat": "infrared.classical.contrast:TopHat",
-    "mpcm": "infrared.classical.contrast:MPCM",
-    "ipi": "infrared.classical.ipi:IPI",
-    "fkrw": "infrared.classical.fkrw:FKRW",
-    "faster_rcnn": "fog.standard:FasterRCNN",
-    "retinanet": "fog.standard:RetinaNet",
-    "fcos": "fog.standard:FCOS",
-}
+_NETWORKS = {name: f"{task.__name__}.{path}" for task in (infrared, fog) for name, path in task.NETWORKS.items()}
 _registered: dict[str, Any] = {}
 
 
@@ -34,7 +27,7 @@ def register(name: str, network: Any) -> None:
 
 def network_class(name: str) -> Any:
     if name in _NETWORKS:
-        return pkgutil.resolve_name(f"{__package__}.{_NETWORKS[name]}")
+        return pkgutil.resolve_name(_NETWORKS[name])
     if name in _registered:
         return _registered[name]
     for entry in entry_points(group=ENTRY_POINTS, name=name):
@@ -52,7 +45,12 @@ def predictor_class(task: str) -> Any:
 def build(card: Card) -> Predictor[Any]:
     """The predictor that a card describes, with fresh weights."""
     arguments = card.arguments | ({"classes": len(card.classes)} if card.classes else {})
+    kind = network_class(card.network)
+    check_arguments(kind, arguments, "model")
     with checking("model"):
-        network = network_class(card.network)(**arguments)
+        network = kind(**arguments)
+    if not isinstance(network, nn.Module) or (card.task == "fog" and not hasattr(network, "learn")):
+        base = "faintsight.models.fog.network.DetectionNetwork" if card.task == "fog" else "torch.nn.Module"
+        raise UserError(f"model={card.network} is not a network for the {card.task} task. Derive it from {base}.")
     predictor: Predictor[Any] = predictor_class(card.task)(network, card)
     return predictor

@@ -12,20 +12,21 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
 
+from faintsight.core.devices import has_bf16
 from faintsight.core.errors import UserError
 from faintsight.core.files import atomic
+from faintsight.core.run_folder import RunFolder
 from faintsight.models.card import FORMAT_VERSION, Card
-from faintsight.models.predictor import Predictor, has_bf16
+from faintsight.models.predictor import Predictor
 from faintsight.models.registry import build
 
-WEIGHTS_FILE = "model.safetensors"
-CHECKPOINT_FILE = "checkpoints/last.ckpt"
 CARD_KEY = "faintsight"
+INFERENCE_WEIGHTS = "inference_weights"  # a checkpoint's key for the network as it is scored
 
 
 def locate(path: Path) -> Path:
     """The weights file that `checkpoint=` stands for."""
-    for candidate in (path, path / WEIGHTS_FILE, path / CHECKPOINT_FILE):
+    for candidate in (path, RunFolder(path).weights_file, RunFolder(path).checkpoint_file):
         if candidate.is_file():
             return candidate
     cause = "holds no weights" if path.exists() else "does not exist"
@@ -57,7 +58,7 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
         raise UserError(
             f"{path} is damaged, or holds more than tensors. Give a whole file that a run wrote."
         ) from error
-    if not isinstance(checkpoint, dict) or not {CARD_KEY, "inference_weights"} <= checkpoint.keys():
+    if not isinstance(checkpoint, dict) or not {CARD_KEY, INFERENCE_WEIGHTS} <= checkpoint.keys():
         raise UserError(f"{path} is not a Faintsight checkpoint. Give weights that a run wrote.")
     return checkpoint
 
@@ -66,7 +67,7 @@ def read_weights(path: Path) -> tuple[Card, dict[str, Tensor]]:
     path = locate(path)
     if path.suffix.lower() == ".ckpt":
         checkpoint = read_checkpoint(path)
-        return parse_card(checkpoint[CARD_KEY], path), checkpoint["inference_weights"]
+        return parse_card(checkpoint[CARD_KEY], path), checkpoint[INFERENCE_WEIGHTS]
     try:
         with safe_open(path, "pt") as file:
             return parse_card((file.metadata() or {}).get(CARD_KEY, ""), path), {
@@ -80,7 +81,7 @@ def read_card(path: Path) -> Card:
     return load_predictor(path, "cpu", {}).card if path.suffix.lower() == ".onnx" else read_weights(path)[0]
 
 
-def load_fitting(network: nn.Module, state: Mapping[str, Tensor]) -> list[str]:
+def load_matching_weights(network: nn.Module, state: Mapping[str, Tensor]) -> list[str]:
     """Load the tensors whose names and shapes fit, and name those of the network that stay as they were."""
     own = network.state_dict()
     fitting = {name: tensor for name, tensor in state.items() if name in own and own[name].shape == tensor.shape}
@@ -101,7 +102,7 @@ def load_predictor(path: Path, device: torch.device | str, inference: Mapping[st
         return load_exported(locate(path), settings)
     card, state = read_weights(path)
     predictor = build(card.with_inference(settings))
-    if missing := load_fitting(predictor.network, state):
+    if missing := load_matching_weights(predictor.network, state):
         raise UserError(
             f"{path} has no fitting {missing[0]} for the network {card.network}. Give the model= it was trained with."
         )

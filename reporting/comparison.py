@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from scipy.special import stdtrit
 
 from faintsight.core.errors import log
+from faintsight.metrics import HEADLINES
 
-HEADLINES = {"infrared": "iou", "fog": "map50"}
 # Choices that set many keys at once. They stand for those keys in a table.
 GROUPS = ("experiment", "recipe", "model.name", "ablation")
 ABLATIONS = ("baseline", "kg", "se", "ta", "se_ta", "kg_ta", "kg_se", "none", "rsurd", "resnet", "no_attention")
@@ -26,6 +26,20 @@ class Run(NamedTuple):
     scores: dict[str, float]
     images: dict[str, int]
     fingerprints: dict[str, str]
+
+    def on_test_set(self, name: str, root: str, images: int, fingerprint: str) -> "Run":
+        """A run that trained on several datasets, as if it had been tested on this one alone."""
+        prefix = f"test/{name}/"
+        scores = {key: score for key, score in self.scores.items() if key.startswith("val/")}
+        scores |= {
+            f"test/{key.removeprefix(prefix)}": own for key, own in self.scores.items() if key.startswith(prefix)
+        }
+        return self._replace(
+            settings=self.settings | {"data.root": root},
+            scores=scores,
+            images=self.images | {"test": images},
+            fingerprints=self.fingerprints | {"test": fingerprint},
+        )
 
 
 @dataclass

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from faintsight.reporting import plots
 from faintsight.reporting.comparison import Comparison, Row
-from faintsight.reporting.document import SCORES, Picture, Table, shown
+from faintsight.reporting.document import SCORES, Picture, Table, format_score
 from faintsight.reporting.published import published
 
 SYMBOLS = {"loss.lambda1": "λ₁", "loss.lambda2": "λ₂"}
@@ -21,7 +21,7 @@ def _label(values: dict[str, Any]) -> str:
 
 def _spread(row: Row, key: str) -> str:
     name, deviation = key.partition("/")[2], row.deviation(key)
-    return shown(name, row.mean(key)) + ("" if deviation is None else f" ± {shown(name, deviation)}")
+    return format_score(name, row.mean(key)) + ("" if deviation is None else f" ± {format_score(name, deviation)}")
 
 
 def _paper(row: Row) -> float | None:
@@ -44,9 +44,9 @@ def summary_table(comparison: Comparison) -> Table:
         interval = (
             ""
             if mean is None or margin is None
-            else f" [{shown(headline, mean - margin, True)}, {shown(headline, mean + margin, True)}]"
+            else f" [{format_score(headline, mean - margin, True)}, {format_score(headline, mean + margin, True)}]"
         )
-        return "baseline" if row is baseline else shown(headline, mean, signed=True) + interval
+        return "baseline" if row is baseline else format_score(headline, mean, signed=True) + interval
 
     columns = {key: [str(row.values[key]) for row in rows] for key in comparison.keys}
     columns["seeds"] = [str(len(row.runs)) for row in rows]
@@ -57,7 +57,7 @@ def summary_table(comparison: Comparison) -> Table:
         if name == headline and len(rows) > 1:
             columns[f"Δ {title}"] = [difference(row) for row in rows]
         if name == headline and any(map(_paper, rows)):
-            columns[f"paper's {title}"] = [shown(headline, _paper(row)) for row in rows]
+            columns[f"paper's {title}"] = [format_score(headline, _paper(row)) for row in rows]
     note = (
         "Test scores as mean ± standard deviation over seeds, ranked by validation. "
         "Δ is the difference from the baseline, paired by seed, with its 95% interval where there are several seeds."
@@ -70,7 +70,7 @@ def _points(rows: Sequence[Row], key: str) -> tuple[list[float], list[float]]:
     return [nan if (mean := row.mean(key)) is None else mean for row in rows], [row.deviation(key) or 0 for row in rows]
 
 
-def _dial(comparison: Comparison, key: str, name: str) -> Picture:
+def plot_sweep(comparison: Comparison, key: str, name: str) -> Picture:
     """The score along one numeric key, with a line for each setting of the others."""
     lines: dict[str, list[Row]] = {}
     for row in sorted(comparison.rows, key=lambda row: row.values[key]):
@@ -82,7 +82,7 @@ def _dial(comparison: Comparison, key: str, name: str) -> Picture:
             for split, style in (("test", "o-"), ("val", "s--")):
                 if len(rows) > 1 and any(row.scores(f"{split}/{comparison.headline}") for row in rows):
                     means, deviations = _points(rows, f"{split}/{comparison.headline}")
-                    label = plots.plain(f"{split} {others}")
+                    label = plots.literal(f"{split} {others}")
                     plot.errorbar(
                         [row.values[key] for row in rows],
                         means,
@@ -95,7 +95,7 @@ def _dial(comparison: Comparison, key: str, name: str) -> Picture:
 
     symbol, score = SYMBOLS.get(key, key), SCORES[comparison.headline][0]
     return plots.chart(
-        name, f"{score} against {symbol}. {comparison.title}.", draw, xlabel=plots.plain(symbol), ylabel=score
+        name, f"{score} against {symbol}. {comparison.title}.", draw, xlabel=plots.literal(symbol), ylabel=score
     )
 
 
@@ -111,7 +111,7 @@ def figures(comparison: Comparison, number: int) -> list[Picture]:
             capsize=3,
             color=["#8a94a3" if row is comparison.baseline else "C0" for row in rows],
         )
-        plot.set_yticks(range(len(rows)), [plots.plain(_label(row.values)[-48:]) for row in rows])
+        plot.set_yticks(range(len(rows)), [plots.literal(_label(row.values)[-48:]) for row in rows])
         plot.invert_yaxis()
 
     text = f"Test {score}, with the baseline in grey. {comparison.title}."
@@ -119,7 +119,7 @@ def figures(comparison: Comparison, number: int) -> list[Picture]:
     return [
         plots.chart(f"table{number}_bars", text, bars, height=max(3.2, 0.25 * len(rows)), xlabel=score),
         *(
-            _dial(comparison, key, f"table{number}_{''.join(filter(str.isalnum, key.rpartition('.')[2]))}")
+            plot_sweep(comparison, key, f"table{number}_{''.join(filter(str.isalnum, key.rpartition('.')[2]))}")
             for key in dials
         ),
     ]

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from faintsight.reporting.comparison import HEADLINES
+from faintsight.metrics import HEADLINES
 from faintsight.reporting.tracking import import_wandb
 
 _TASKS: dict[str, dict[str, tuple[str, ...]]] = {

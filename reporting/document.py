@@ -1,6 +1,6 @@
 """What a report is made of, whatever it is written as."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -22,7 +22,7 @@ SCORES = {
 }
 
 
-def shown(score: str, value: float | None, signed: bool = False) -> str:
+def format_score(score: str, value: float | None, signed: bool = False) -> str:
     if value is None or np.isnan(value):
         return "–"
     factor = SCORES[score][1]
@@ -52,10 +52,18 @@ class Document:
     tables: list[Table] = field(default_factory=list)
     pictures: list[Picture] = field(default_factory=list)
 
+    def include(self, part: "Document", label: str) -> None:
+        """Append another document's tables and pictures, with a label in front of their names if there is one."""
+        title, file = (f"{label}: ", f"{label}_") if label else ("", "")
+        self.tables += [replace(table, title=title + table.title) for table in part.tables]
+        self.pictures += [replace(own, name=file + own.name, caption=title + own.caption) for own in part.pictures]
+
 
 def score_table(scores: dict[str, float]) -> Table:
-    """One row per split, from keys such as `test/iou`."""
+    """One row per split, from keys such as `test/iou`. Where datasets have rows of their own, `test` repeats one."""
     names = [name for name in SCORES if any(key.endswith(f"/{name}") for key in scores)]
-    splits = [split for split in ("val", "test") if any(key.startswith(f"{split}/") for key in scores)]
-    rows = [[split, *(shown(name, scores.get(f"{split}/{name}")) for name in names)] for split in splits]
+    splits = list(dict.fromkeys(key.rpartition("/")[0] for key in scores))
+    if any(split.startswith("test/") for split in splits):
+        splits.remove("test")
+    rows = [[split, *(format_score(name, scores.get(f"{split}/{name}")) for name in names)] for split in splits]
     return Table("Scores", ["split", *(SCORES[name][0] for name in names)], rows)

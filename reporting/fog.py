@@ -8,7 +8,7 @@ from faintsight.core.batches import Boxes, Detections
 from faintsight.metrics.detection import RECALLS
 from faintsight.metrics.per_image import Results
 from faintsight.reporting import overlays, plots
-from faintsight.reporting.document import SCORES, Picture, Table, shown
+from faintsight.reporting.document import SCORES, Picture, Table, format_score
 
 CURVES = 10
 
@@ -16,7 +16,7 @@ CURVES = 10
 def class_table(results: Results, classes: Sequence[str]) -> Table:
     names = [name for name in SCORES if f"class_{name}" in results]
     rows = [
-        [name, str(count), *(shown(score, results[f"class_{score}"][label].item()) for score in names)]
+        [name, str(count), *(format_score(score, results[f"class_{score}"][label].item()) for score in names)]
         for label, (name, count) in enumerate(zip(classes, results["class_objects"].tolist(), strict=True))
         if count
     ]

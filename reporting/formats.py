@@ -10,8 +10,11 @@ from rich.table import Column
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from faintsight.core.errors import log
 from faintsight.core.files import atomic, write_text
-from faintsight.reporting.document import Document, Table
+from faintsight.core.run_folder import RunFolder
+from faintsight.core.terminal import shell_path
+from faintsight.reporting.document import Document, Table, score_table
 
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
@@ -78,3 +81,13 @@ def latex(table: Table) -> str:
         r"\end{table}",
     ]
     return "\n".join(lines) + "\n"
+
+
+def finish_run(folder: RunFolder, scores: dict[str, float], document: Document) -> None:
+    """Write the report and then, as the sign of a finished run, its scores."""
+    table = score_table(scores)
+    document.tables.insert(0, table)
+    page = write_page(document, folder.path)
+    folder.finish(scores)
+    print_table(table)
+    log.info("Files:  %s\nReport: %s", shell_path(folder.path), shell_path(page))

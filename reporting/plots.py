@@ -23,7 +23,7 @@ _STYLE: Any = {
 Series = Mapping[str, tuple[Any, Any]]
 
 
-def plain(text: str) -> str:
+def literal(text: str) -> str:
     """Keep matplotlib from reading users' text as a formula, or a leading underscore as "hide"."""
     return text.replace("$", r"\$").removeprefix("_")
 
@@ -46,7 +46,7 @@ def chart(name: str, caption: str, draw: Callable[[Axes], Any], height: float = 
 def lines(name: str, caption: str, series: Series, marker: str = "", **axes: Any) -> Picture:
     def draw(plot: Axes) -> None:
         for label, (x, y) in series.items():
-            plot.plot(x, y, marker=marker, markersize=3, linewidth=1.2, label=plain(label))
+            plot.plot(x, y, marker=marker, markersize=3, linewidth=1.2, label=literal(label))
 
     return chart(name, caption, draw, **axes)
 

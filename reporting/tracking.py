@@ -1,18 +1,13 @@
-"""One W&B run per job. Nothing that goes wrong here may cost the run itself."""
+"""The settings of W&B, and logging in to it."""
 
-import functools
-import io
 import os
-import shutil
-from collections.abc import Callable, Mapping
-from pathlib import Path
+import threading
 from typing import Any, Literal
-
-from PIL import Image
 
 from faintsight.core.errors import log
 from faintsight.core.settings import Settings
-from faintsight.reporting.document import Document
+
+PROMPT_SECONDS, NETWORK_SECONDS = 30, 30
 
 
 class WandbSettings(Settings):
@@ -29,70 +24,23 @@ def import_wandb() -> Any:
     return wandb
 
 
-def _harmless(method: Callable[..., None]) -> Callable[..., None]:
-    @functools.wraps(method)
-    def guarded(self: "Tracker", *arguments: Any) -> None:
+def logged_in(settings: WandbSettings) -> WandbSettings:
+    """Log in for an online run, asking for a key if need be. If that fails or takes too long, the run is offline."""
+    if settings.mode != "online":
+        return settings
+    outcome: list[Any] = []
+
+    def log_in() -> None:
         try:
-            if self.working:
-                method(self, *arguments)
-        except Exception as error:
-            self.working = False
-            log.warning("W&B failed (%s). The run goes on without it; its own folder holds everything.", error)
+            outcome.append(import_wandb().login(timeout=PROMPT_SECONDS, verify=True))
+        except Exception as error:  # W&B's errors share no base class.
+            outcome.append(error)
 
-    return guarded
-
-
-class Tracker:
-    def __init__(self, settings: WandbSettings, folder: Path) -> None:
-        self.settings, self.folder = settings, folder
-        self.working = settings.mode != "disabled"
-        self.run: Any = None
-
-    @_harmless
-    def start(self, run_id: str, config: Mapping[str, Any], earlier_rows: Mapping[int, Mapping[str, float]]) -> None:
-        """Open the run. Offline, W&B cannot append, so a broken start's files give way to a replay of its history."""
-        wandb, settings = import_wandb(), self.settings
-        offline = settings.mode == "offline"
-        unsent = list((self.folder / "wandb").glob(f"offline-run-*-{run_id}"))
-        for broken in unsent:
-            shutil.rmtree(broken)
-        self.run = wandb.init(
-            id=run_id,
-            name=self.folder.name,
-            dir=self.folder,
-            config=dict(config),
-            job_type=config["task"],
-            resume=None if offline else "allow",
-            reinit="create_new",
-            settings=wandb.Settings(silent=True, console="off", disable_git=True, save_code=False, login_timeout=30),
-            **settings.model_dump(),
-        )
-        self.run.define_metric("*", step_metric="update")
-        for step, row in earlier_rows.items() if offline or unsent else ():
-            self.log(row, step)
-
-    @_harmless
-    def log(self, row: Mapping[str, float], step: int) -> None:
-        self.run.log({**row, "update": step})
-
-    @_harmless
-    def conclude(self, scores: Mapping[str, float], step: int, document: Document, weights: Path) -> None:
-        wandb = import_wandb()
-        pictures = {
-            f"figures/{picture.name}": wandb.Image(Image.open(io.BytesIO(picture.png)), caption=picture.caption)
-            for picture in document.pictures
-        }
-        self.run.log({**scores, **pictures, "update": step})
-        self.run.summary.update(dict(scores))
-        artifact = wandb.Artifact(f"weights-{self.run.id}", type="model")
-        artifact.add_file(str(weights.resolve()), skip_cache=True, policy="immutable")
-        self.run.log_artifact(artifact)
-
-    def finish(self, failed: bool) -> None:
-        self.working = self.run is not None
-        _harmless(lambda _: self.run.finish(exit_code=int(failed)))(self)
-        self.run, self.working = None, False
-
-    @property
-    def offline_folder(self) -> Path | None:
-        return next((self.folder / "wandb").glob("offline-run-*"), None)
+    thread = threading.Thread(target=log_in, daemon=True)  # Its own time-out covers the prompt, not the network.
+    thread.start()
+    thread.join(PROMPT_SECONDS + NETWORK_SECONDS)
+    if outcome == [True]:
+        return settings
+    cause = outcome[0] if outcome and outcome[0] else "no key was given" if outcome else "no answer"
+    log.warning("Could not log in to W&B (%s), so this run is offline. `wandb login` sets the key.", cause)
+    return settings.model_copy(update={"mode": "offline"})

@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from PIL import Image
 
-from faintsight.datamodules.base import DataSettings
+from faintsight.core.batches import RequiredViews
+from faintsight.datamodules.fog.datamodule import FogDataModule
 from faintsight.datamodules.fog.demo import street_scene
-from faintsight.datamodules.fog.folder import FogData, FogSettings
-from faintsight.datamodules.fog.views import ViewSettings
-from faintsight.datamodules.infrared.augment import AugmentSettings
-from faintsight.datamodules.infrared.folder import InfraredData
+from faintsight.datamodules.fog.folder import FogSettings, FogSource
+from faintsight.datamodules.infrared.folder import InfraredSource
+from faintsight.datamodules.source import SourceSettings
 from faintsight.models.weights import read_weights
 
 ROOT = Path(__file__).parents[1]
@@ -77,20 +77,27 @@ def write_infrared(root):
     return root
 
 
-def read_infrared(root, kind=InfraredData, augment=None, **settings):
-    data = kind(
-        DataSettings(root=root, name="test", batch_size=2, **settings), AugmentSettings(size=64, **augment or {})
-    )
-    data.read()
-    return data
+def read_infrared(root, kind=InfraredSource, **settings):
+    source = kind(SourceSettings(root=root, name="test", **settings))
+    source.read()
+    return source
 
 
-def read_fog(root, kind=FogData, zoom=0.0, **settings):
-    data = kind(
-        FogSettings(root=root, name="test", batch_size=2, **settings), ViewSettings(size=160, crop=(96, 160), zoom=zoom)
-    )
-    data.read()
-    return data
+def read_fog(root, kind=FogSource, **settings):
+    source = kind(FogSettings(root=root, name="test", **settings))
+    source.read()
+    return source
+
+
+def fog_batch(root, count=2, zoom=0.0, **settings):
+    """The first training samples, with every view."""
+    data = FogDataModule(root, augment={"size": 160, "crop": (96, 160), "zoom": zoom}, **settings)
+    data.setup()
+    return data.training_set(RequiredViews(clear=True, high="foggy"))[[(0, n, n) for n in range(count)]]
+
+
+def loaded(source, index, split="test"):
+    return source.load(source.splits[split][index])
 
 
 def names(data):

@@ -5,4 +5,3 @@ defaults:
   - override /data: fog_demo
   - override /model: three_encoder
   - override /recipe: quick
-model: {pretrained: false}

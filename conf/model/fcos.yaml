@@ -1,3 +1,12 @@
 # @package _global_
+defaults:
+  - override /method: supervised
+  - override /loss: head
+  - override /optim: detector
 made_for: {model: fog}
-model: {name: fcos, backbone: resnet50.a1_in1k, pretrained: true, width: 256, anchor: 1}
+model:
+  name: fcos
+  backbone: resnet50.a1_in1k
+  pretrained: ${on_demo:false,true}
+  width: 256
+  anchor: 1

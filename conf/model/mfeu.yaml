@@ -1,4 +1,8 @@
 # @package _global_
+defaults:
+  - override /method: supervised
+  - override /loss: dice_focal
+  - override /optim: mfeu
 made_for: {model: infrared}
 model:
   name: mfeu

@@ -1,9 +1,13 @@
 # @package _global_
+defaults:
+  - override /method: three_encoder
+  - override /loss: head
+  - override /optim: detector
 made_for: {model: fog}
 model:
   name: three_encoder
   backbone: darknet53.c2ns_in1k  # any timm CNN
-  pretrained: true  # true, false or a weights file
+  pretrained: ${on_demo:false,true}  # true, false or a weights file
   head: anchors
   width: 256
   fusion: true

@@ -1,2 +1,2 @@
 # @package _global_
-# As published. Its values are in for_task/, for_model/ and for_data/.
+# As published. Its values are in the for_* folders.

@@ -1,2 +1,2 @@
 # @package _global_
-# Minutes on a CPU. Its values are in for_task/, for_model/ and for_data/.
+# Minutes on a CPU. Its values are in the for_* folders.

@@ -10,7 +10,7 @@ from scipy import ndimage
 from faintsight.core.errors import UserError
 from faintsight.core.files import find_child, list_files, read_json
 from faintsight.core.images import pixel_hash, read_image
-from faintsight.datamodules.fog.folder import FogData
+from faintsight.datamodules.fog.folder import FogSource
 from faintsight.datamodules.fog.scattering import Prior
 from faintsight.datamodules.fog.scene import Annotations, Labelled, Scene
 
@@ -62,7 +62,7 @@ def instance_boxes(ids: np.ndarray) -> list[Labelled]:
     return objects
 
 
-class Cityscapes(FogData):
+class Cityscapes(FogSource):
     where_to_get = (
         "With an account at https://www.cityscapes-dataset.com, download leftImg8bit_trainvaltest.zip, "
         "leftImg8bit_trainvaltest_foggy.zip and gtFine_trainvaltest.zip and unpack them there, "

@@ -8,7 +8,7 @@ import numpy as np
 
 from faintsight.core.files import write_json
 from faintsight.core.images import write_image
-from faintsight.datamodules.fog.folder import FogData
+from faintsight.datamodules.fog.folder import FogSource
 from faintsight.datamodules.fog.scattering import HORIZON
 from faintsight.datamodules.provision import provide
 
@@ -98,6 +98,6 @@ def write_scenes(root: Path, counts: dict[str, int] = COUNTS) -> None:
         )
 
 
-class FogDemo(FogData):
+class FogDemo(FogSource):
     def obtain(self) -> None:
         provide(self.settings.root, write_scenes)

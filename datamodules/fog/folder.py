@@ -1,7 +1,6 @@
 """Colour images with boxes in COCO, Pascal VOC or YOLO form, fogged on the fly."""
 
 import copy
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -9,25 +8,23 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import Field
 
-from faintsight.core.batches import Boxes, FogBatch
+from faintsight.core.batches import Boxes
 from faintsight.core.errors import UserError, log, suggest
 from faintsight.core.images import pixel_hash, read_image, to_rgb
-from faintsight.datamodules.base import DataSettings, SplitData
 from faintsight.datamodules.fog.formats import read_annotations
 from faintsight.datamodules.fog.scattering import Prior, add_fog, fixed_generator
 from faintsight.datamodules.fog.scene import Annotations, Scene, clean_boxes, to_boxes
-from faintsight.datamodules.fog.views import ViewSettings, Wanted, collate, make_views
+from faintsight.datamodules.source import Source, SourceSettings
 from faintsight.datamodules.splits import comparable
 
 Density = Annotated[float, Field(ge=0, le=1)]
 PUBLISHED_DENSITIES = (0.005, 0.01, 0.02)
 
 
-class FogSettings(DataSettings):
+class FogSettings(SourceSettings):
     beta: Density | Literal["all"] = 0.02
     curve: list[Density] = []  # densities of the report's plot of mAP against fog
     prior: Prior = "ground"
-    foggy_labels: bool = True
     already_foggy: bool = False
     generate_fog: bool = False  # also where the dataset has foggy files
     drop_empty: bool = False
@@ -43,12 +40,11 @@ def _each_once(scenes: list[Scene], beta: float) -> list[Scene]:
     return list({scene.image: replace(scene, beta=beta, twin_digest="") for scene in scenes}.values())
 
 
-class FogData(SplitData[Scene]):
+class FogSource(Source[Scene]):
     settings: FogSettings
 
-    def __init__(self, settings: FogSettings, views: ViewSettings, seed: int = 0) -> None:
-        super().__init__(settings, seed)
-        self.views, self.wanted = views, Wanted()
+    def __init__(self, settings: FogSettings) -> None:
+        super().__init__(settings)
         self.declared = False
         self.labels: dict[str, int] = {}
 
@@ -74,19 +70,13 @@ class FogData(SplitData[Scene]):
         ordered = sorted(samples, key=lambda scene: (scene.image_id or 0, scene.name))
         return [replace(scene, beta=beta) for scene in ordered for beta in self.settings.densities]
 
-    def restyled(self, other: SplitData[Scene]) -> SplitData[Scene]:
-        super().restyled(other)
-        if isinstance(other, FogData) and other.settings.densities == (0.0,):
-            other.splits = {split: _each_once(scenes, 0.0) for split, scenes in self.splits.items()}
-        return other
-
     def curve_densities(self) -> list[float]:
         return [] if self.settings.already_foggy else sorted(self.settings.curve)
 
     def at_density(self, beta: float) -> Self:
-        """The same test images, each once, in other fog."""
+        """The same images, each once, in other fog."""
         other = copy.copy(self)
-        other.splits = {"test": _each_once(self.splits["test"], beta)}
+        other.splits = {split: _each_once(scenes, beta) for split, scenes in self.splits.items()}
         return other
 
     def pixels(self, path: Path) -> np.ndarray:
@@ -167,20 +157,11 @@ class FogData(SplitData[Scene]):
     def digests(self, split: str) -> set[str]:
         return super().digests(split) | {scene.twin_digest for scene in self.splits[split] if scene.twin_digest}
 
-    def scoring_pair(self, sample: Scene) -> tuple[np.ndarray, Boxes]:
+    def load(self, sample: Scene) -> tuple[np.ndarray, Boxes]:
         return self.foggy(sample, self.pixels(sample.image), fixed_generator(sample.image.stem)), sample.truth
 
-    def training_batch(self, draws: Sequence[tuple[Scene, np.random.Generator]]) -> FogBatch:
-        views = []
-        for scene, rng in draws:
-            clear, (fog_rng, view_rng) = self.pixels(scene.image), rng.spawn(2)
-            views.append(
-                make_views(clear, self.foggy(scene, clear, fog_rng), scene.truth, self.views, self.wanted, view_rng)
-            )
-        return collate(views)
 
-
-class FoggedCoco(FogData):
+class FoggedCoco(FogSource):
     where_to_get = (
         "Download train2017.zip, val2017.zip and annotations_trainval2017.zip from https://cocodataset.org/#download "
         "and unpack them there, or give their folder as data.root=DIR."

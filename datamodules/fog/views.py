@@ -1,13 +1,13 @@
 """The aligned clear, foggy and high-resolution views of one training sample."""
 
 from collections.abc import Sequence
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 import torch
 from pydantic import Field, NonNegativeFloat
 
-from faintsight.core.batches import MIN_VISIBLE, Boxes, BoxTargets, FogBatch
+from faintsight.core.batches import MIN_VISIBLE, Boxes, BoxTargets, FogBatch, RequiredViews
 from faintsight.core.settings import Settings
 from faintsight.models.fog.detector import PAD_VALUE, resize, scaled_size
 from faintsight.models.fog.encoder import STRIDES
@@ -17,17 +17,10 @@ Side = Annotated[int, Field(ge=64, le=4096, multiple_of=STRIDE)]
 
 
 class ViewSettings(Settings):
-    size: Annotated[int, Field(ge=64, le=4096)]  # the longer side that images are scaled to
-    crop: tuple[Side, Side]  # height and width of what the network trains on
+    size: Annotated[int, Field(ge=64, le=4096)] = 608  # the longer side that images are scaled to
+    crop: tuple[Side, Side] = (608, 608)  # height and width of what the network trains on
     zoom: NonNegativeFloat = 0.0  # images are scaled by up to 1 + zoom, either way
     flips: bool = True
-
-
-class Wanted(NamedTuple):
-    """The views that a training set-up reads besides the foggy one."""
-
-    clear: bool = True
-    high: Literal["foggy", "clear"] | None = "foggy"
 
 
 class Views(NamedTuple):
@@ -49,9 +42,14 @@ def _cut(image: np.ndarray, size: np.ndarray, flip: bool, corner: np.ndarray, sh
 
 
 def make_views(
-    clear: np.ndarray, foggy: np.ndarray, truth: Boxes, settings: ViewSettings, wanted: Wanted, rng: np.random.Generator
+    clear: np.ndarray,
+    foggy: np.ndarray,
+    truth: Boxes,
+    settings: ViewSettings,
+    required: RequiredViews,
+    rng: np.random.Generator,
 ) -> Views:
-    """One scale, flip, pad and crop for all views. What is drawn depends on neither `wanted` nor the labels."""
+    """One scale, flip, pad and crop for all views. What is drawn depends on neither `required` nor the labels."""
     size = np.array(scaled_size(clear, settings.size * (1 + settings.zoom) ** rng.uniform(-1, 1)))
     flip, canvas = rng.random() < 0.5 and settings.flips, np.array(settings.crop[::-1])
     corner = rng.integers(np.minimum(size - canvas, 0), np.maximum(size - canvas, 0) + 1)
@@ -65,10 +63,10 @@ def make_views(
     before, after = ((box[:, 2:] - box[:, :2]).prod(1) for box in (boxes, visible))
     shown = Boxes(visible, truth.labels, truth.ignored | (after < MIN_VISIBLE * before), after)
 
-    source = {"foggy": foggy, "clear": clear, None: None}[wanted.high]
+    source = {"foggy": foggy, "clear": clear, None: None}[required.high]
     return Views(
         _cut(foggy, size, flip, corner, settings.crop),
-        _cut(clear, size, flip, corner, settings.crop) if wanted.clear else None,
+        _cut(clear, size, flip, corner, settings.crop) if required.clear else None,
         None if source is None else _cut(source, 2 * size, flip, 2 * (corner + window), settings.crop),
         (int(window[1]), int(window[0])),
         Boxes(*(part[after > 0] for part in shown)),

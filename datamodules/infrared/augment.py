@@ -1,8 +1,8 @@
 """Training crops: scaled, cut out near a target, flipped and relit."""
 
-import os
 from typing import Annotated
 
+import albumentations as A
 import cv2
 import numpy as np
 from pydantic import Field, NonNegativeFloat
@@ -11,18 +11,14 @@ from faintsight.core.settings import Fraction, ProperFraction, Settings
 from faintsight.models.infrared.blobs import mask_blobs
 from faintsight.models.infrared.segmenter import pad_to
 
-os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # Or importing it asks the network for a newer version.
-
-import albumentations as A
-
 # A normalised frame, its mask, and its targets' xyxy boxes.
-Scene = tuple[np.ndarray, np.ndarray, np.ndarray]
+NormalisedFrame = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 class AugmentSettings(Settings):
-    size: Annotated[int, Field(ge=64)]
+    size: Annotated[int, Field(ge=64)] = 256
     resize: bool = False  # resize whole frames to `size` instead of cropping
-    on_target: Fraction = 0.5  # share of crops that are placed on a target
+    on_target: Fraction = 0.6  # share of crops that are placed on a target
     zoom: NonNegativeFloat = 0.0  # half of the crops are scaled by up to 1 + zoom, either way
     flips: bool = True
     contrast: ProperFraction = 0.0
@@ -45,10 +41,10 @@ class Augmenter:
         self.settings = settings
         self.flips = A.Compose([A.D4(p=1.0)] if settings.flips else [])
 
-    def __call__(self, scene: Scene, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    def __call__(self, labelled: NormalisedFrame, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """A float32 crop and its uint8 mask, both (size, size)."""
         settings, size = self.settings, self.settings.size
-        frame, mask = (scene[0], scene[1].view(np.uint8)) if settings.resize else self.crop(scene, rng)
+        frame, mask = (labelled[0], labelled[1].view(np.uint8)) if settings.resize else self.crop(labelled, rng)
         if frame.shape != (size, size):
             frame, mask = cv2.resize(frame, (size, size), interpolation=cv2.INTER_CUBIC), resize_mask(mask, size, size)
         self.flips.set_random_seed(int(rng.integers(1 << 32)))
@@ -57,8 +53,8 @@ class Augmenter:
         gain, offset = 1 + settings.contrast * rng.uniform(-1, 1), settings.brightness * rng.uniform(-1, 1)
         return flipped["image"] * np.float32(gain) + np.float32(offset), flipped["mask"]
 
-    def crop(self, scene: Scene, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        frame, mask, targets = scene
+    def crop(self, labelled: NormalisedFrame, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        frame, mask, targets = labelled
         zoom = (1 + self.settings.zoom) ** rng.uniform(-1, 1) if rng.random() < 0.5 else 1.0
         side = round(self.settings.size * zoom)
         frame, mask = pad_to(frame, side, side), pad_to(mask.view(np.uint8), side, side)

@@ -5,7 +5,8 @@ import zipfile
 from pathlib import Path, PurePosixPath
 
 from faintsight.core.errors import UserError, log
-from faintsight.datamodules.infrared.folder import InfraredData
+from faintsight.core.files import default_root
+from faintsight.datamodules.infrared.folder import InfraredSource
 from faintsight.datamodules.provision import provide
 
 # The last commit of the publisher's repository that holds the images.
@@ -25,11 +26,15 @@ def contents_hash(root: Path) -> str:
     return digest.hexdigest()
 
 
-class Sirst(InfraredData):
-    where_to_get = f"Download {SIRST_URL} and unpack its images, masks and idx_427 folders there."
+class Sirst(InfraredSource):
+    where_to_get = (
+        f"Check the path, or download {SIRST_URL} and unpack its images, masks and idx_427 folders there. "
+        "Without data.root, it is downloaded for you."
+    )
 
     def obtain(self) -> None:
-        provide(self.settings.root, self._download)
+        if self.settings.root.absolute() == default_root("sirst"):  # Any other root is more likely a typo.
+            provide(self.settings.root, self._download)
 
     def _download(self, folder: Path) -> None:
         import pooch
@@ -62,7 +67,7 @@ class Sirst(InfraredData):
             )
 
 
-class Mfirst(InfraredData):
+class Mfirst(InfraredSource):
     where_to_get = (
         "Get the data that https://github.com/wanghuanphd/MDvsFA_cGAN links to and put its training, test_org "
         "and test_gt folders there, or give their folder as data.root=DIR."
@@ -76,7 +81,7 @@ class Mfirst(InfraredData):
     )
 
 
-class Irstd1k(InfraredData):
+class Irstd1k(InfraredSource):
     where_to_get = (
         "Get IRSTD-1k from the link at https://github.com/RuiZhang97/ISNet and put IRSTD1k_Img, IRSTD1k_Label, "
         "trainval.txt and test.txt there, or give their folder as data.root=DIR."

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from faintsight.core.images import write_image
-from faintsight.datamodules.infrared.folder import InfraredData
+from faintsight.datamodules.infrared.folder import InfraredSource
 from faintsight.datamodules.provision import provide
 
 COUNTS = {"train": 160, "val": 24, "test": 48}
@@ -45,6 +45,6 @@ def write_scenes(root: Path) -> None:
             write_image(root / split / "masks" / f"{split}_{index:03}.png", mask * np.uint8(255))
 
 
-class InfraredDemo(InfraredData):
+class InfraredDemo(InfraredSource):
     def obtain(self) -> None:
         provide(self.settings.root, write_scenes)

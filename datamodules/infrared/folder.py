@@ -1,26 +1,20 @@
 """Infrared frames with masks, in any of the usual layouts."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-import torch
 
-from faintsight.core.batches import SegBatch
 from faintsight.core.errors import UserError, log, some
 from faintsight.core.images import pixel_hash, read_image, to_grey
-from faintsight.datamodules.base import DataSettings, SplitData
-from faintsight.datamodules.infrared.augment import Augmenter, AugmentSettings, Scene
 from faintsight.datamodules.infrared.layout import Frame, find_frames
 from faintsight.datamodules.infrared.masks import fit_mask, read_mask
+from faintsight.datamodules.source import Source, SourceSettings
 from faintsight.models.infrared.blobs import mask_blobs
-from faintsight.models.infrared.segmenter import normalise
 
 
-class InfraredData(SplitData[Frame]):
-    def __init__(self, settings: DataSettings, augment: AugmentSettings, seed: int = 0) -> None:
-        super().__init__(settings, seed)
-        self.augmenter = Augmenter(augment)
+class InfraredSource(Source[Frame]):
+    def __init__(self, settings: SourceSettings) -> None:
+        super().__init__(settings)
         self.resized: set[Path] = set()
 
     def discover(self, faults: list[str]) -> list[Frame]:
@@ -30,7 +24,7 @@ class InfraredData(SplitData[Frame]):
         self.layout = f"frames and masks, such as {example}"
         return frames
 
-    def scoring_pair(self, sample: Frame) -> tuple[np.ndarray, np.ndarray]:
+    def load(self, sample: Frame) -> tuple[np.ndarray, np.ndarray]:
         grey = self.cache.get(sample.image, lambda: to_grey(read_image(sample.image)))
         return grey, self.cache.get(sample.mask, lambda: self._read_mask(sample, grey.shape))
 
@@ -48,7 +42,7 @@ class InfraredData(SplitData[Frame]):
         return fitted
 
     def inspect(self, sample: Frame) -> None:
-        grey, mask = self.scoring_pair(sample)
+        grey, mask = self.load(sample)
         blobs = mask_blobs(mask)
         sample.digest, sample.mask_digest = pixel_hash(grey), pixel_hash(np.packbits(mask))
         sample.targets, sample.areas = blobs.boxes, blobs.areas
@@ -65,11 +59,3 @@ class InfraredData(SplitData[Frame]):
 
     def labels_digest(self, sample: Frame) -> bytes:
         return sample.mask_digest.encode()
-
-    def scene(self, sample: Frame) -> Scene:
-        grey, mask = self.scoring_pair(sample)
-        return normalise(grey), mask, sample.targets
-
-    def training_batch(self, draws: Sequence[tuple[Frame, np.random.Generator]]) -> SegBatch:
-        stacks = zip(*(self.augmenter(self.scene(sample), rng) for sample, rng in draws), strict=True)
-        return SegBatch(*(torch.from_numpy(np.stack(stack))[:, None].float() for stack in stacks))

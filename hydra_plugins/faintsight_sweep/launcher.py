@@ -1,126 +1,30 @@
 """Runs each job of a sweep in a fresh process, as many at a time as there are free devices."""
 
-import multiprocessing
-import multiprocessing.connection
-import os
-import signal
 from collections.abc import Sequence
-from contextlib import suppress
-from pathlib import Path
-from typing import Any
 
 from hydra.core.utils import JobReturn, JobStatus
 from hydra.plugins.launcher import Launcher
 from hydra.types import HydraContext, TaskFunction
 from omegaconf import DictConfig
 
-from faintsight.core.host import usable_cores
-
-MAX_CPU_JOBS = 4
-LOG_LINES = 4
-# Imported once for all jobs. None of them starts CUDA, so each job can still be given its own GPUs.
-PRELOADED = ["torch", "torchvision", "timm", "pytorch_lightning", "wandb", "matplotlib.figure"]
-
-
-def _kill_tree(process: Any) -> None:
-    import psutil
-
-    with suppress(psutil.NoSuchProcess):
-        tree = [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]
-        for member in tree:
-            with suppress(psutil.NoSuchProcess):
-                member.kill()
-    process.join()
-
-
-def visible_gpus() -> list[str]:
-    import torch
-
-    names = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
-    count = torch.cuda.device_count()
-    return [name.strip() for name in names[:count]] if names[0] else [str(index) for index in range(count)]
-
-
-class Slots:
-    """The free GPUs or, without any, the free places on the CPU."""
-
-    def __init__(self, configs: Sequence[dict[str, Any]], parallel: int | None) -> None:
-        self.gpus = [] if all(cfg["trainer"]["accelerator"] == "cpu" for cfg in configs) else visible_gpus()
-        self.free = list(self.gpus)
-        cores = usable_cores()
-        fitting = len(self.gpus) or min(max(cores // max(map(self.devices, configs)), 1), MAX_CPU_JOBS)
-        self.parallel = parallel or fitting
-        self.threads = max(cores // min(self.parallel, len(configs)), 1)
-
-    def devices(self, cfg: dict[str, Any]) -> int:
-        devices = cfg["trainer"]["devices"]
-        if isinstance(devices, list):
-            return len(devices)
-        return devices if isinstance(devices, int) and devices > 0 else len(self.gpus) or 1
-
-    def take(self, cfg: dict[str, Any], running: int) -> list[str] | None:
-        """The job's GPUs, or None if it must wait. One that asks for too many gets all, and says so itself."""
-        count = min(self.devices(cfg), len(self.gpus))
-        if running >= self.parallel or count > len(self.free):
-            return None
-        taken, self.free = self.free[:count], self.free[count:]
-        return taken
-
-    def environment(self, gpus: list[str]) -> dict[str, str]:
-        return {"OMP_NUM_THREADS": str(self.threads), **os.environ} | (
-            {"CUDA_VISIBLE_DEVICES": ",".join(gpus)} if gpus else {}
-        )
-
 
 class SlotLauncher(Launcher):
+    """Hydra imports every plugin at each start, so the work is in `commands.sweep` and `core.slots`."""
+
     def __init__(self, parallel: int | None) -> None:
         self.parallel = parallel
 
     def setup(self, *, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig) -> None:
-        self.loader, self.config = hydra_context.config_loader, config
+        from faintsight.commands.sweep import Sweep
+
+        self.sweep = Sweep(hydra_context.config_loader, config)
+        self.has_own_sweeper = config.hydra.sweeper._target_.startswith(__package__)
 
     def launch(self, job_overrides: Sequence[Sequence[str]], initial_job_idx: int) -> Sequence[JobReturn]:
-        from faintsight.commands.slots import _job
-        from faintsight.commands.wiring.config import job_config
-        from faintsight.commands.wiring.folders import shown
-        from faintsight.core.errors import log
+        from faintsight.commands.main import execute
+        from faintsight.core.slots import run_jobs
 
-        configs = [job_config(self.loader, self.config, overrides) for overrides in job_overrides]
-        logs = [Path(cfg["sweep_folder"], "logs", f"{Path(cfg['output']).name}.log") for cfg in configs]
-        results = [JobReturn(overrides=overrides) for overrides in job_overrides]
-        slots, waiting = Slots(configs, self.parallel), list(range(len(configs)))
-        running: dict[Any, tuple[int, Any, list[str]]] = {}
-        context = multiprocessing.get_context("forkserver")
-        context.set_forkserver_preload(PRELOADED)
-        before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-        try:
-            while waiting or running:
-                while waiting and (gpus := slots.take(configs[waiting[0]], len(running))) is not None:
-                    job = waiting.pop(0)
-                    if gpus and isinstance(configs[job]["trainer"]["devices"], list):
-                        configs[job]["trainer"]["devices"] = len(gpus)
-                    logs[job].parent.mkdir(exist_ok=True)
-                    arguments = (configs[job], slots.environment(gpus), logs[job])
-                    process = context.Process(target=_job, args=arguments)
-                    process.start()
-                    running[process.sentinel] = (job, process, gpus)
-                    log.info("Started job %d of %d. Its log: %s", job + 1, len(configs), shown(logs[job]))
-                for sentinel in multiprocessing.connection.wait(list(running)):
-                    job, process, gpus = running.pop(sentinel)
-                    process.join()
-                    slots.free += gpus
-                    results[job].status = JobStatus.FAILED if process.exitcode else JobStatus.COMPLETED
-                    if process.exitcode:
-                        ending = (
-                            logs[job].read_text(errors="replace").splitlines()[-LOG_LINES:]
-                            if logs[job].exists()
-                            else []
-                        )
-                        log.info(
-                            "Job %d failed with exit code %d:\n  %s", job + 1, process.exitcode, "\n  ".join(ending)
-                        )
-        finally:
-            for _, process, _ in running.values():
-                _kill_tree(process)
-            signal.signal(signal.SIGTERM, before)
-        return results
+        if not self.has_own_sweeper:
+            return self.sweep.run_trials(job_overrides, lambda configs: run_jobs(execute, configs, self.parallel))
+        codes = run_jobs(execute, [self.sweep.values(overrides) for overrides in job_overrides], self.parallel)
+        return [JobReturn(status=JobStatus.FAILED if code else JobStatus.COMPLETED) for code in codes]

@@ -1,7 +1,7 @@
 """From a colour image to its boxes: scale, pad, run, suppress, map back."""
 
 from collections.abc import Sequence
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 import cv2
 import numpy as np
@@ -10,10 +10,12 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 from torchvision.ops import batched_nms
 
-from faintsight.core.batches import Detections
+from faintsight.core.batches import BoxTargets, Detections
+from faintsight.core.errors import UserError
 from faintsight.core.images import to_rgb
 from faintsight.core.settings import Fraction, Settings
 from faintsight.models.card import Card
+from faintsight.models.losses import Loss, named_terms
 from faintsight.models.predictor import STRIDE, Predictor
 
 PAD_VALUE = 114
@@ -70,6 +72,17 @@ class Detector(Predictor[Detections]):
                 if isinstance(part, Encoder):
                     part.round_to_bf16()
         return self
+
+    def loss_terms(self, images: Tensor, targets: BoxTargets, loss: Loss | None = None) -> dict[str, Tensor]:
+        """Without a loss, the network's own. A loss gets the network's candidate boxes and scores."""
+        network: Any = self.network
+        if loss is None:
+            return dict(network.learn(images.float(), targets)[0])
+        if not getattr(network, "takes_loss", True):
+            raise UserError(
+                f"model={self.card.network} computes its losses itself and takes no other. Leave out loss=."
+            )
+        return named_terms(loss, network(images.float()), targets)
 
     def predict(self, images: Sequence[np.ndarray]) -> list[Detections]:
         sizes = [scaled_size(image, self.settings.size) for image in images]

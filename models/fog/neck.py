@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from faintsight.models.layers import ConvNorm, resize_like
 
 
-def _silent(inputs: int, outputs: int) -> ConvNorm:
+def zero_init_conv(inputs: int, outputs: int) -> ConvNorm:
     """A 1x1 convolution that adds nothing at first, so a module can join a trained network."""
     layer = ConvNorm(inputs, outputs, relu=False)
     nn.init.zeros_(layer.get_parameter("1.weight"))
@@ -23,7 +23,7 @@ class PositionSemanticFusion(nn.Module):
         self.where = nn.Conv2d(2, 1, 7, padding=3)
         hidden = max(width // 4, 1)
         self.what = nn.Sequential(nn.Conv2d(width, hidden, 1), nn.ReLU(), nn.Conv2d(hidden, width, 1))
-        self.fuse = _silent(2 * width, width)
+        self.fuse = zero_init_conv(2 * width, width)
 
     def forward(self, fine: Tensor, coarse: Tensor) -> Tensor:
         fine = self.reduce(fine)
@@ -38,7 +38,7 @@ class SemanticEnrichment(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.reduce = ConvNorm(width, width, 3, stride=2)
-        self.project = _silent(width, width)
+        self.project = zero_init_conv(width, width)
 
     def forward(self, fine: Tensor, coarse: Tensor) -> Tensor:
         keys, values = (maps.flatten(2).transpose(1, 2)[:, None] for maps in (coarse, self.reduce(fine)))

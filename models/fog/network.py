@@ -1,4 +1,4 @@
-"""The encoder E with its neck and head: all that is kept for inference."""
+"""The student: an encoder with its neck and head: all that is kept for inference."""
 
 from abc import ABC, abstractmethod
 from pathlib import Path
@@ -31,13 +31,19 @@ class DetectionNetwork(nn.Module, ABC):
 
 
 class FogDetector(DetectionNetwork):
+    """A timm backbone, a feature pyramid of `width` channels and a dense head.
+
+    Args:
+        fusion, enrichment: whether the neck has the paper's two blocks.
+    """
+
     @validate_call
     def __init__(
         self,
         classes: PositiveInt,
         backbone: str,
-        head: Literal["anchors", "anchor_free"],
-        width: PositiveInt,
+        head: Literal["anchors", "anchor_free"] = "anchor_free",
+        width: PositiveInt = 192,
         fusion: bool = True,
         enrichment: bool = True,
     ) -> None:
@@ -47,7 +53,11 @@ class FogDetector(DetectionNetwork):
         self.head = AnchorHead(width, classes) if head == "anchors" else AnchorFreeHead(width, classes)
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        return self.head.decode(self.head(self.neck(self.encoder(images))))
+        return self.detect(self.encoder(images))
+
+    def detect(self, features: list[Tensor]) -> tuple[Tensor, Tensor]:
+        """What `forward` gives, from the encoder's maps. `encoder.channels` and `encoder.strides` describe those."""
+        return self.head.decode(self.head(self.neck(features)))
 
     def learn(self, images: Tensor, targets: BoxTargets) -> tuple[dict[str, Tensor], list[Tensor]]:
         features = self.encoder(images)

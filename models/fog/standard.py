@@ -59,6 +59,7 @@ class StandardDetector(DetectionNetwork):
     """A feature pyramid of `width` channels, whose smallest anchors have a side of `anchor` strides."""
 
     exportable = False
+    takes_loss = False  # In training mode, torchvision's detectors give losses and no boxes.
     strides: tuple[int, ...] = STRIDES
     first_label = 0
     heads: tuple[str, ...] = ("head",)

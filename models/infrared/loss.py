@@ -4,10 +4,10 @@ from typing import Literal
 
 import torch
 import torch.nn.functional as F
-from pydantic import NonNegativeFloat
-from torch import Tensor
+from pydantic import NonNegativeFloat, validate_call
+from torch import Tensor, nn
 
-from faintsight.core.settings import Fraction, Settings
+from faintsight.core.settings import Fraction
 from faintsight.models.layers import resize_like
 
 SMOOTHING = 1e-5
@@ -19,15 +19,29 @@ def dice(logits: Tensor, masks: Tensor, dims: tuple[int, ...], smoothing: float 
     return (1 - (2 * overlap + smoothing) / (probabilities.sum(dims) + masks.sum(dims) + smoothing)).mean()
 
 
-class DiceFocal(Settings):
-    """The loss of MFEU-Net."""
+class DiceFocal(nn.Module):
+    """The loss of MFEU-Net.
 
-    alpha: Fraction = 0.75
-    gamma: NonNegativeFloat = 2.0
-    focal_over: Literal["pixels", "targets"] = "pixels"  # what the focal term's sum is divided by
-    side_weight: NonNegativeFloat = 0.0
+    Args:
+        alpha, gamma: the focal term's weight of target pixels, and its exponent.
+        focal_over: what the focal term's sum is divided by.
+        side_weight: of the Dice loss on the network's side outputs.
+    """
 
-    def __call__(self, outputs: list[Tensor], masks: Tensor) -> dict[str, Tensor]:
+    takes_side_outputs = True
+
+    @validate_call
+    def __init__(
+        self,
+        alpha: Fraction = 0.5,
+        gamma: NonNegativeFloat = 0.0,
+        focal_over: Literal["pixels", "targets"] = "targets",
+        side_weight: NonNegativeFloat = 0.3,
+    ) -> None:
+        super().__init__()
+        self.alpha, self.gamma, self.focal_over, self.side_weight = alpha, gamma, focal_over, side_weight
+
+    def forward(self, outputs: list[Tensor], masks: Tensor) -> dict[str, Tensor]:
         """The loss terms by name, from a network's outputs and (B, 1, H, W) masks of 0 and 1."""
         logits = outputs[0].float()
         terms = {"dice": dice(logits, masks, (0, 1, 2, 3)), "focal": self.focal(logits, masks)}

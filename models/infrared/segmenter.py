@@ -12,12 +12,15 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from faintsight.core.errors import UserError
 from faintsight.core.images import to_grey
 from faintsight.core.settings import ProperFraction, Settings
 from faintsight.models.card import Card
 from faintsight.models.inference import widen
 from faintsight.models.infrared.blobs import find_blobs
+from faintsight.models.infrared.loss import DiceFocal
 from faintsight.models.infrared.mfeu import MFEUNet
+from faintsight.models.losses import Loss, describe, named_terms
 from faintsight.models.predictor import STRIDE, Predictor
 
 
@@ -94,13 +97,25 @@ def spans(length: int, tile: int) -> list[Span]:
     return result
 
 
+def logit_maps(network: nn.Module, frames: Tensor) -> list[Tensor]:
+    """A network's (B, 1, H, W) logits, followed by its side outputs if it has any."""
+    outputs = network(frames)
+    maps = list(outputs) if isinstance(outputs, list | tuple) else [outputs]
+    if not torch.jit.is_tracing() and not (maps and isinstance(maps[0], Tensor) and maps[0].shape == frames.shape):
+        raise UserError(
+            f"The network {type(network).__name__} returned {describe(outputs)} for frames of shape "
+            f"{tuple(frames.shape)}. Return logits of that shape, or a list that starts with them."
+        )
+    return maps
+
+
 class Probabilities(nn.Module):
     def __init__(self, network: nn.Module) -> None:
         super().__init__()
         self.network = network
 
     def forward(self, frames: Tensor) -> tuple[Tensor]:
-        return (self.network(frames)[0].float().sigmoid(),)
+        return (logit_maps(self.network, frames)[0].float().sigmoid(),)
 
 
 class Segmenter(Predictor[Segmentation]):
@@ -122,6 +137,12 @@ class Segmenter(Predictor[Segmentation]):
         if self.device.type == "cpu" and isinstance(self.network, MFEUNet):
             widen(self.network)
         return self
+
+    def loss_terms(self, images: Tensor, targets: Tensor, loss: Loss | None = None) -> dict[str, Tensor]:
+        """The loss gets float32 logits, or the list with the side outputs if it sets `takes_side_outputs`."""
+        maps, loss = [own.float() for own in logit_maps(self.network, images)], DiceFocal() if loss is None else loss
+        with torch.autocast(images.device.type, enabled=False):
+            return named_terms(loss, maps if getattr(loss, "takes_side_outputs", False) else maps[0], targets)
 
     def predict(self, images: Sequence[np.ndarray]) -> list[Segmentation]:
         frames = [normalise(image) for image in images]

@@ -17,7 +17,7 @@ from tests.samples import ROOT, TINY_INFRARED, run_process, write_pairs
         ("command=predcit", "Did you mean predict?"),
         ("trainer.max_epoch=3", "Did you mean trainer.max_epochs?"),
         ("max_steps=3", "Did you mean trainer.max_steps?"),
-        ("loss.lambda1=1", "belongs to the fog task"),
+        ("loss.lambda1=1", "belongs to method=three_encoder of the fog task"),
         ("ablation=kg", "is for the fog task"),
         ("mfeu_sirst", "Write key=value"),
         ("seed=0,1", "--multirun"),

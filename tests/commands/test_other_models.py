@@ -41,7 +41,7 @@ def test_a_torchvision_detector_is_one_override(cli, fog_root, model):
         "experiment=fog_folder",
         f"data.root={fog_root}",
         f"model={model}",
-        *TINY_FOG,
+        *(override for override in TINY_FOG if not override.startswith("teacher")),
         *short,
         "model.width=32",
         "output=run",

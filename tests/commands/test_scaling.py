@@ -15,13 +15,11 @@ from tests.samples import ROOT, command, run_process, same, scores, weights
 # Runs the command line, and saves each rank's own weights when training ends.
 SPY = """
 import runpy, sys, torch
-from faintsight.lightning_modules.training import Training
-ending = Training.on_train_end
+from faintsight.lightning_modules.base import BaseModule
 def spy(self):
-    ending(self)
-    own = dict(self.predictor.state_dict(), **{{n: p.data for n, p in self.named_parameters()}})
+    own = {{name: parameter.data for name, parameter in self.named_parameters()}}
     torch.save(own, f"rank{{self.global_rank}}.pt")
-Training.on_train_end = spy
+BaseModule.on_fit_end = spy
 runpy.run_path({root!r} + "/run.py", run_name="__main__")
 """
 
@@ -63,7 +61,8 @@ def test_two_torchrun_nodes_train_one_gan_with_equal_weights(fog, tmp_path):
     first, second = (torch.load(tmp_path / f"rank{rank}.pt") for rank in range(2))
     assert same(first, second)
     assert any(name.startswith("discriminator") for name in first)
-    assert all(torch.equal(tensor, first[f"graph.network.{name}"]) for name, tensor in weights(folder).items())
+    prefix, saved = "predictor.graph.network.", weights(folder)
+    assert all(torch.equal(first[name], saved[name.removeprefix(prefix)]) for name in first if prefix in name)
 
 
 def test_a_killed_gan_run_resumes_to_the_same_weights_and_one_wandb_run(cli, fog, tmp_path):

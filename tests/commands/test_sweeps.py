@@ -5,8 +5,8 @@ import struct
 
 import pytest
 
-from faintsight.hydra_plugins.faintsight_sweep import launcher
-from faintsight.reporting import tracking
+from faintsight.core import slots
+from faintsight.reporting import wandb_logger
 from tests.samples import run_process, scores
 
 ODD_NAME = "<b>=odd_&"
@@ -74,6 +74,9 @@ class TestSweepWithABadJob:
             assert "train/discriminator_accuracy" in logged
             assert (file.parent / "files" / logged["figures/pairs/path"]).stat().st_size > 10000
             assert [record.artifact.type for record in records if record.HasField("artifact")] == ["model"]
+            copy = file.parent / "files/model.safetensors"  # It travels with the offline run.
+            assert (copy.is_symlink(), copy.read_bytes()) == (False, (job / "model.safetensors").read_bytes())
+            assert "model.safetensors" in [own.path for record in records for own in record.files.files]
         assert len(ids) == 2
 
     def test_the_report_reads_well_in_a_browser(self, sweep):
@@ -93,20 +96,20 @@ class TestSweepWithABadJob:
 
 
 def test_jobs_fill_the_visible_gpus(monkeypatch):
-    monkeypatch.setattr(launcher, "visible_gpus", lambda: ["2", "3", "5"])
+    monkeypatch.setattr(slots, "visible_gpus", lambda: ["2", "3", "5"])
     one, two = ({"trainer": {"accelerator": "auto", "devices": count}} for count in (1, 2))
-    slots = launcher.Slots([one, two], None)
-    assert [slots.take(two, 0), slots.take(two, 1), slots.take(one, 1), slots.take(one, 2)] == [
+    free = slots.Slots([one, two], None)
+    assert [free.take(two, 0), free.take(two, 1), free.take(one, 1), free.take(one, 2)] == [
         ["2", "3"],
         None,
         ["5"],
         None,
     ]
-    assert slots.environment(["2", "3"])["CUDA_VISIBLE_DEVICES"] == "2,3"
+    assert free.environment(["2", "3"])["CUDA_VISIBLE_DEVICES"] == "2,3"
 
 
 def test_a_wandb_failure_does_not_cost_the_run(cli, infrared, monkeypatch):
-    monkeypatch.setattr(tracking, "import_wandb", lambda: 1 / 0)
+    monkeypatch.setattr(wandb_logger, "import_wandb", lambda: 1 / 0)
     assert "W&B failed" in cli(*infrared, "wandb.mode=offline", "output=run").out
     assert "test/iou" in scores("run")
 

@@ -8,15 +8,12 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from faintsight.core.batches import Boxes
 from faintsight.core.errors import UserError
 from faintsight.core.images import read_image
 from faintsight.datamodules.fog.cityscapes import Cityscapes, instance_boxes, measured_distance
 from faintsight.datamodules.fog.demo import street_scene
 from faintsight.datamodules.fog.scattering import add_fog, fixed_generator
-from faintsight.datamodules.fog.views import ViewSettings, Wanted, collate, make_views
-from faintsight.models.fog.transfer import targets_in_windows
-from tests.samples import read_fog, save, voc_xml, write_cityscapes
+from tests.samples import fog_batch, loaded, read_fog, save, voc_xml, write_cityscapes
 
 CLASSES = ["sign", "car", "person"]
 
@@ -57,13 +54,12 @@ def write_dataset(root, form, seed=0):
 @given(seed=st.integers(0, 3))
 def test_the_same_boxes_give_the_same_batches_in_every_format(tmp_path_factory, form, seed):
     coco, other = (
-        read_fog(write_dataset(tmp_path_factory.mktemp("boxes"), f, seed), val_fraction=0, zoom=0.3)
-        for f in ("coco", form)
+        read_fog(write_dataset(tmp_path_factory.mktemp("boxes"), f, seed), val_fraction=0) for f in ("coco", form)
     )
     assert other.classes == coco.classes == sorted(CLASSES)
     assert other.fingerprint("test") == coco.fingerprint("test")
     torch.testing.assert_close(
-        *(data.drawn_batch([(0, n, n) for n in range(3)]) for data in (coco, other)), atol=0, rtol=0
+        *(fog_batch(data.settings.root, 3, 0.3, val_fraction=0)[:5] for data in (coco, other)), atol=0, rtol=0
     )
 
 
@@ -96,28 +92,6 @@ def test_xml_entities_are_refused(tmp_path):
         read_fog(tmp_path)
 
 
-@given(st.integers(0, 9999), st.integers(100, 400), st.integers(100, 400))
-def test_boxes_and_all_views_stay_aligned(seed, height, width):
-    image, box = (
-        np.zeros((height, width, 3), np.uint8),
-        np.array([[width // 5, height // 3, width // 2, height * 3 // 4]]),
-    )
-    image[box[0, 1] : box[0, 3], box[0, 0] : box[0, 2]] = 255
-    truth = Boxes(box.astype(float), np.zeros(1, int), np.zeros(1, bool), np.ones(1))
-    settings = ViewSettings(size=128, crop=(96, 128), zoom=0.8)
-    batch = collate([make_views(image, image, truth, settings, Wanted(), np.random.default_rng(seed))])
-    assert torch.equal(batch.clear, batch.foggy)
-    for view, targets in (
-        (batch.foggy, batch.targets),
-        (batch.high, targets_in_windows(batch.targets, batch.windows, 96, 128)),
-    ):
-        x, y, across, down = cv2.boundingRect((view[0, 0] > 127).numpy().astype(np.uint8))
-        if across:
-            assert targets.boxes[0, 0].tolist() == pytest.approx([x, y, x + across, y + down], abs=1)
-        else:
-            assert (targets.boxes[0, 0, 2:] - targets.boxes[0, 0, :2]).min() < 1
-
-
 def test_fog_follows_the_scattering_model():
     black, white = (
         add_fog(np.full((4, 4, 3), v, np.uint8), 0.02, np.full((4, 4), 50.0), fixed_generator("a")) for v in (0, 255)
@@ -137,7 +111,7 @@ def test_fog_is_the_same_at_any_resolution_and_differs_by_image(prior):
 def test_the_fog_command_writes_the_fog_that_is_scored(cli, fog_root, tmp_path):
     cli("command=fog", f"source={fog_root}", "data.beta=0.01", "output=copy")
     on_the_fly, copy = read_fog(fog_root, beta=0.01), read_fog(tmp_path / "copy", already_foggy=True)
-    np.testing.assert_equal(copy.scoring_batch("test", [0, 5]), on_the_fly.scoring_batch("test", [0, 5]))
+    np.testing.assert_equal(loaded(copy, 5), loaded(on_the_fly, 5))
 
 
 def test_instances_groups_and_dropped_classes():
@@ -154,7 +128,7 @@ def test_cityscapes_densities_and_twins(tmp_path):
     root = write_cityscapes(tmp_path)
     data = read_fog(root, Cityscapes)
     twin = root / "leftImg8bit_foggy/val/town/town_000001_000000_leftImg8bit_foggy_beta_0.02.png"
-    assert np.array_equal(data.scoring_batch("test", [0]).images[0], read_image(twin))
+    assert np.array_equal(loaded(data, 0)[0], read_image(twin))
     assert (len(data.splits["test"]), len(read_fog(root, Cityscapes, beta="all").splits["test"])) == (2, 6)
     with pytest.raises(UserError, match=r"density 0.2; it has 0.005, 0.01, 0.02"):
         read_fog(root, Cityscapes, beta=0.2)
@@ -176,7 +150,7 @@ def test_cityscapes_fog_can_come_from_disparity(cli, tmp_path):
     cli("command=fog", "source=city", "output=copy")
     shutil.rmtree(tmp_path / "copy/disparity")
     generated, written = read_fog(root, Cityscapes, generate_fog=True), read_fog(tmp_path / "copy", Cityscapes)
-    np.testing.assert_equal(generated.scoring_batch("test", [0]), written.scoring_batch("test", [0]))
+    np.testing.assert_equal(loaded(generated, 0), loaded(written, 0))
 
 
 @pytest.mark.parametrize(("name", "counts"), [("roads", [10305, 2903]), ("kitti", [202, 106])])

@@ -6,16 +6,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
-from hypothesis import given
-from hypothesis import strategies as st
 
 from faintsight.core.errors import UserError
 from faintsight.datamodules.infrared import benchmarks
-from faintsight.datamodules.infrared.augment import Augmenter, AugmentSettings, resize_mask
 from faintsight.datamodules.infrared.benchmarks import Irstd1k, Mfirst, Sirst
-from faintsight.datamodules.sampling import TrainingBatches, scoring_batches
-from faintsight.models.infrared.blobs import mask_blobs
 from tests.samples import frame, names, read_infrared, save, write_pairs
 
 
@@ -51,7 +45,7 @@ def test_usual_layouts_give_the_same_splits(tmp_path, images, masks, folder, lis
         (tmp_path / images).with_name(stray).write_text("junk")
     data = read_infrared(tmp_path, val_fraction=0)
     assert names(data) == {"train": ["a", "b", "c"], "val": [], "test": ["d"]}
-    assert np.array_equal(data.scoring_pair(data.splits["test"][0])[1], frame(3)[1] > 0)
+    assert np.array_equal(data.load(data.splits["test"][0])[1], frame(3)[1] > 0)
 
 
 @pytest.mark.parametrize("pattern", ["{split}/{role}/{{}}.png", "{role}/{split}/{{}}.png", "{split}_{role}/{{}}.png"])
@@ -120,46 +114,11 @@ def test_a_mask_without_its_image_shifts_no_other(tmp_path):
 def test_a_larger_mask_of_the_same_view_is_lined_up(listed):
     save(listed / "masks/d.png", frame(3)[1].repeat(2, 0).repeat(2, 1))
     data = read_infrared(listed)
-    assert np.array_equal(data.scoring_pair(data.splits["test"][0])[1], frame(3)[1] > 0)
-
-
-def test_samples_depend_on_epoch_and_position_but_not_on_the_cache(listed):
-    cached, uncached = (
-        read_infrared(listed, cache_mb=size, augment={"zoom": 0.3, "contrast": 0.2}) for size in (64, 0)
-    )
-    assert not uncached.cache.arrays
-    first = cached.drawn_batch([(0, 0, 0)]).images
-    assert torch.equal(first, uncached.drawn_batch([(0, 0, 0)]).images)
-    assert not any(torch.equal(first, cached.drawn_batch([key]).images) for key in [(1, 0, 0), (0, 1, 0)])
-
-
-@given(st.integers(0, 999), st.integers(20, 150), st.integers(20, 150))
-def test_a_crops_mask_stays_on_its_target(seed, height, width):
-    mask = frame(seed, height, width)[1] > 0
-    augmenter = Augmenter(AugmentSettings(size=64, on_target=1, zoom=0.3))
-    image, cropped = augmenter((mask.astype(np.float32), mask, mask_blobs(mask).boxes), np.random.default_rng(seed))
-    assert image.shape == cropped.shape == (64, 64)
-    assert image[cropped > 0].min() > 0.3
-    assert image[cropped == 0].max() < 0.75
-
-
-@given(st.integers(0, 99), st.integers(0, 99), st.integers(10, 99))
-def test_shrinking_keeps_a_one_pixel_target(y, x, side):
-    mask = np.zeros((100, 100), np.uint8)
-    mask[y, x] = 1
-    assert resize_mask(mask, side, side).sum() >= 1
-
-
-@given(st.integers(1, 40), st.integers(1, 5), st.integers(1, 3))
-def test_ranks_share_out_every_sample(count, size, ranks):
-    training = [list(TrainingBatches(count, size, 0, lambda: 2, rank, ranks)) for rank in range(ranks)]
-    assert {index for own in training for batch in own for _, _, index in batch} == set(range(count))
-    scoring = [scoring_batches(count, size, rank, ranks) for rank in range(ranks)]
-    assert sorted(index for own in scoring for batch in own for index in batch) == list(range(count))
-    assert len(set(map(len, training))) == len(set(map(len, scoring))) == 1
+    assert np.array_equal(data.load(data.splits["test"][0])[1], frame(3)[1] > 0)
 
 
 def test_sirst_is_downloaded_and_checked(tmp_path, monkeypatch):
+    monkeypatch.setenv("FAINTSIGHT_DATA", str(tmp_path))
     published = write_pairs(tmp_path / "site/sirst-abc", "abc", masks="masks/{}_pixels0.png")
     write_lists(published / "idx_427", train="a", val="b", test="c")
     shutil.make_archive(str(published), "zip", published.parent, published.name)
@@ -172,6 +131,9 @@ def test_sirst_is_downloaded_and_checked(tmp_path, monkeypatch):
                 read_infrared(tmp_path / "sirst", Sirst)
             assert not (tmp_path / "sirst").exists()
         monkeypatch.setattr(benchmarks, "SIRST_SHA256", benchmarks.contents_hash(published))
+        with pytest.raises(UserError, match="Check the path"):
+            read_infrared(tmp_path / "mistyped/sirts", Sirst)
+        assert not (tmp_path / "mistyped").exists()
         assert names(read_infrared(tmp_path / "sirst", Sirst)) == {"train": ["a"], "val": ["b"], "test": ["c"]}
         server.shutdown()
 

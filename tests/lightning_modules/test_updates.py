@@ -8,15 +8,12 @@ import torch
 from pytorch_lightning.plugins import MixedPrecision
 from torch.utils.data import DataLoader
 
-from faintsight.callbacks.ema import EMA
-from faintsight.callbacks.history import History
-from faintsight.lightning_modules.fog import FogLoss, FogTraining, Teachers
-from faintsight.lightning_modules.optimisers import OptimSettings, StepSettings
-from faintsight.models import registry
-from faintsight.models.card import Card
-from faintsight.models.fog.encoder import Encoder
-from faintsight.models.fog.network import FogDetector
-from tests.samples import read_fog, same
+from faintsight.core.errors import UserError
+from faintsight.lightning_modules.supervised import SupervisedModule
+from faintsight.lightning_modules.three_encoder import ThreeEncoderModule
+from faintsight.models import create_model
+from faintsight.reporting.history import History
+from tests.samples import fog_batch, same
 
 NETWORK = {"backbone": "test_resnet", "head": "anchor_free", "width": 8}
 PARTS = ("predictor", "clear_teacher", "high_teacher", "discriminator")
@@ -24,29 +21,30 @@ PARTS = ("predictor", "clear_teacher", "high_teacher", "discriminator")
 
 @pytest.fixture(scope="module")
 def batch(fog_root):
-    return read_fog(fog_root).drawn_batch([(0, 0, 0), (0, 1, 1)])
+    return fog_batch(fog_root)
 
 
-def module(frozen=False, foggy_labels=True, steps=None, lr=0.01, **loss):
+def detector():
     torch.manual_seed(0)
-    detector = registry.build(
-        Card(task="fog", network="three_encoder", arguments=NETWORK, inference={"size": 160}, classes=list("abc"))
+    return create_model("three_encoder", "abc", inference={"size": 160}, **NETWORK)
+
+
+def module(frozen=False, foggy_labels=True, steps=None, optim=None, **transfer):
+    trained = ThreeEncoderModule(
+        detector(),
+        optim=optim or {"name": "sgd", "lr": 0.01, "momentum": 0},
+        teachers="frozen" if frozen else "joint",
+        transfer={"lambda2": 1, "texture_share": None} | transfer,
+        foggy_labels=foggy_labels,
+        steps=steps,
     )
-    settings = FogLoss(**{"guidance": True, "texture": True, "lambda1": 1, "lambda2": 1} | loss)
-    clear, high = (Encoder("test_resnet") if frozen else FogDetector(3, **NETWORK) for _ in range(2))
-    teachers = Teachers(clear if settings.guidance else None, high if settings.texture else None)
-    return FogTraining(
-        detector,
-        teachers,
-        settings,
-        foggy_labels,
-        OptimSettings(name="sgd", lr=lr, momentum=0),
-        StepSettings(**steps or {}),
-    )
+    if frozen:
+        trained.load_teachers(dict.fromkeys(("clear", "high"), detector().network.state_dict()))
+    return trained
 
 
 def fit(trained, batches, updates=1, **options):
-    history = History(None)
+    history = History(None, lambda: trainer.global_step)
     options |= {"enable_checkpointing": False, "enable_progress_bar": False, "enable_model_summary": False}
     trainer = pl.Trainer(
         max_steps=updates, accelerator="cpu", logger=history, log_every_n_steps=1, limit_val_batches=0, **options
@@ -59,7 +57,7 @@ def parameters(trained):
     return {
         part: {n: p.detach().clone() for n, p in getattr(trained, part).named_parameters()}
         for part in PARTS
-        if getattr(trained, part)
+        if getattr(trained, part, None)
     }
 
 
@@ -122,16 +120,15 @@ def test_without_foggy_labels_the_detection_loss_does_not_see_the_fog(batch):
 
 
 def test_max_steps_schedule_and_ema_count_encoder_updates(batch):
-    trained = module(steps={"accumulate_grad_batches": 2})
-    trained.optim = OptimSettings(name="adamw", lr=0.01, final_lr=0)
-    start, ema = parameters(trained), EMA(trained.predictor.network, 0.9)
-    rows = fit(trained, [batch] * 3, 4, callbacks=[ema])
+    optim = {"name": "adamw", "lr": 0.01, "final_lr": 0, "ema": 0.9}
+    trained = module(steps={"accumulate_grad_batches": 2}, optim=optim)
+    start, rows = parameters(trained), fit(trained, [batch] * 3, 4)
     assert [row["lr"] for row in rows.values()] == pytest.approx([0.01, 0.0085355, 0.005, 0.0014645], rel=1e-4)
     assert [row["epoch"] for row in rows.values()] == [0, 0, 1, 1]
     assert {state["step"].item() for optimiser in trained.trainer.optimizers for state in optimiser.state.values()} == {
         4
     }
-    assert ema.updates == 4
+    assert trained.ema.updates == 4
     assert "predictor" in changed(start, parameters(trained))
     assert {"train/guidance", "train/texture", "train/discriminator_accuracy", "train/clear_box"} <= rows[4].keys()
 
@@ -142,11 +139,32 @@ def test_accumulating_a_batch_twice_is_one_step_on_it(batch):
     torch.testing.assert_close(parameters(twice), after_one_update(batch, texture=False))
 
 
+@pytest.mark.parametrize("manual", [False, True])
 @pytest.mark.parametrize("scaled", [False, True])
-def test_clipping_sees_unscaled_gradients(batch, scaled):
-    trained = module(lr=1, steps={"gradient_clip_val": 0.25})
+def test_clipping_sees_unscaled_gradients(batch, scaled, manual):
+    optim, clipping = {"name": "sgd", "lr": 1, "momentum": 0}, {"gradient_clip_val": 0.25}
+    trained = module(optim=optim, steps=clipping) if manual else SupervisedModule(detector(), optim=optim)
     before = parameters(trained)["predictor"]
     plugins = [MixedPrecision("16-mixed", "cpu", torch.GradScaler("cpu", init_scale=16))] if scaled else []
-    fit(trained, [batch], plugins=plugins)
+    fit(trained, [batch], plugins=plugins, **{} if manual else clipping)
     step = torch.cat([(after - before[name]).flatten() for name, after in parameters(trained)["predictor"].items()])
     assert step.norm().item() == pytest.approx(0.25, rel=1e-3)
+
+
+@pytest.mark.parametrize("backbone", ["test_efficientnet", "test_resnet"])
+def test_synchronised_batchnorm_computes_the_same_function(backbone):
+    trained = SupervisedModule(create_model("three_encoder", "a", inference={"size": 64}, backbone=backbone, width=8))
+    images = 255 * torch.rand(2, 3, 64, 64)
+    before = trained.eval().predictor.network.encoder(images)
+    trained.trainer = pl.Trainer(accelerator="cpu", devices=2, strategy="ddp", sync_batchnorm=True, logger=False)
+    trained.setup("fit")
+    converter = trained.trainer.strategy._layer_sync
+    converted = converter.apply(trained)
+    assert not any(isinstance(layer, torch.nn.BatchNorm2d) for layer in converted.modules())
+    for own in (converted, converter.revert(converted)):
+        torch.testing.assert_close(own.eval().predictor.network.encoder(images), before)
+
+
+def test_frozen_teachers_must_be_given(batch):
+    with pytest.raises(UserError, match="load_teachers"):
+        fit(ThreeEncoderModule(detector(), teachers="frozen"), [batch])

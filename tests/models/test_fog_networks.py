@@ -7,9 +7,9 @@ import torch
 from safetensors.torch import save_file
 from torch import nn
 
-from faintsight.core.batches import BoxTargets
+from faintsight.core.batches import BoxTargets, RequiredViews
 from faintsight.core.errors import UserError
-from faintsight.datamodules.fog.views import Wanted
+from faintsight.datamodules.fog.datamodule import FogDataModule
 from faintsight.metrics.detection import DetectionMetrics
 from faintsight.models.card import Card
 from faintsight.models.fog import transfer
@@ -17,7 +17,7 @@ from faintsight.models.fog.detector import Detector
 from faintsight.models.fog.encoder import Encoder
 from faintsight.models.fog.network import FogDetector
 from faintsight.models.inference import folded
-from tests.samples import read_fog
+from tests.samples import loaded
 
 HEADS = ["anchors", "anchor_free"]
 
@@ -35,18 +35,18 @@ def targets(box, label=0, ignored=False):
 @pytest.mark.parametrize("head", HEADS)
 def test_each_head_overfits_a_few_images(fog_root, head):
     torch.manual_seed(0)
-    data = read_fog(fog_root, beta=0)
-    data.wanted, data.views = Wanted(False, None), data.views.model_copy(update={"flips": False})
-    batch = data.drawn_batch([(0, index, index) for index in range(3)])
+    data = FogDataModule(fog_root, augment={"size": 160, "crop": (96, 160), "flips": False}, beta=0)
+    data.setup()
+    batch = data.training_set(RequiredViews())[[(0, index, index) for index in range(3)]]
     network = FogDetector(3, "test_resnet", head, 32)
     optimiser = torch.optim.Adam(network.parameters(), 3e-3)
     for _ in range(120):
         sum(network.learn(batch.foggy.float(), batch.targets)[0].values()).backward()
         optimiser.step()
         optimiser.zero_grad()
-    ids, images, truths = data.scoring_batch("train", [0, 1, 2])
+    images, truths = zip(*(loaded(data.main, index, "train") for index in range(3)), strict=True)
     metric = DetectionMetrics(3)
-    metric.update(ids, detector(network, 160).for_inference("cpu").predict(images), truths)
+    metric.update(range(3), detector(network, 160).for_inference("cpu").predict(images), truths)
     assert metric.compute()["map50"] >= 0.9
 
 

@@ -44,7 +44,7 @@ def test_rewriting_for_inference_keeps_the_output():
 
 
 def test_the_loss_by_hand():
-    terms = DiceFocal()([torch.tensor([[[[0.0, math.log(1 / 3)]]]])], torch.tensor([[[[1.0, 0.0]]]]))
+    terms = DiceFocal(0.75, 2, "pixels")([torch.tensor([[[[0.0, math.log(1 / 3)]]]])], torch.tensor([[[[1.0, 0.0]]]]))
     assert terms["dice"].item() == pytest.approx(1 - 1 / 1.75, abs=1e-5)
     assert terms["focal"].item() == pytest.approx((0.75 * 0.25 * math.log(2) - 0.25 / 16 * math.log(0.75)) / 2)
 

@@ -1,6 +1,5 @@
 # @package _global_
 data: {batch_size: 8}
 augment: {size: 320, resize: true, flips: false}
-optim: {lr: 1.0e-5}
 trainer:
   max_epochs: ${unless:${trainer.max_steps},100}

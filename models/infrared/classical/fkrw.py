@@ -22,6 +22,8 @@ def without_hot_pixels(frames: Tensor) -> Tensor:
 
 def walk(patches: Tensor, beta: float) -> Tensor:
     """For each pixel of (N, 11, 11) patches, the chance that a walker reaches the centre before the border."""
+    if patches.device.type == "mps":  # The system needs float64, which Apple's GPUs lack.
+        return walk(patches.cpu(), beta).to(patches.device)
     pixels = torch.arange(SIDE * SIDE, device=patches.device).view(SIDE, SIDE)
     starts = torch.cat([pixels[:, :-1].flatten(), pixels[:-1].flatten()])
     ends = torch.cat([pixels[:, 1:].flatten(), pixels[1:].flatten()])

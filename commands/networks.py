@@ -1,0 +1,74 @@
+"""Making or loading the network that a config asks for."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from faintsight.commands.config.compose import Values
+from faintsight.commands.config.schema import RunConfig, WeightsConfig
+from faintsight.commands.parts import imported
+from faintsight.core.errors import UserError, log
+from faintsight.datamodules.base import BaseDataModule
+from faintsight.models import create_model, registry
+from faintsight.models.card import Card
+from faintsight.models.predictor import Predictor
+from faintsight.models.weights import load_matching_weights, load_predictor, read_weights
+
+_NOT_ARGUMENTS = ("name", "target", "_target_", "pretrained")
+
+
+def _register_own_network(cfg: WeightsConfig) -> None:
+    if target := cfg.model.get("target") or cfg.model.get("_target_"):
+        if "name" not in cfg.model:
+            raise UserError(f"The model {target} has no name. Add `name:` to its YAML file; its weights store that.")
+        registry.register(cfg.model["name"], imported(target, "model.target"))
+
+
+def _inference_changes(cfg: WeightsConfig) -> Values:
+    return {key: value for key, value in cfg.inference.items() if value is not None}
+
+
+def trained_predictor(cfg: WeightsConfig, device: torch.device, **defaults: Any) -> Predictor[Any]:
+    assert cfg.checkpoint is not None
+    _register_own_network(cfg)
+    predictor = load_predictor(cfg.checkpoint, device, defaults | _inference_changes(cfg))
+    card, has_task = predictor.card, cfg.chose("experiment") or cfg.command == "test"
+    card.refuse_another(
+        cfg.checkpoint, cfg.task if has_task else None, cfg.model["name"] if cfg.chose("model") else None
+    )
+    for key in (key for key in cfg.model if f"model.{key}" in cfg.given and key not in _NOT_ARGUMENTS):
+        if cfg.model[key] != card.arguments.get(key):
+            raise UserError(
+                f"{cfg.checkpoint} was trained with model.{key}={card.arguments.get(key)}. Leave that key out."
+            )
+    return predictor
+
+
+def new_predictor(cfg: RunConfig, data: BaseDataModule, start: Path | None, resuming: bool) -> Predictor[Any]:
+    """The network to train, with the weights of `start` or pretrained ones, unless a checkpoint will replace them."""
+    _register_own_network(cfg)
+    inference = {"size": data.augment.size} if cfg.task == "fog" else {}
+    inference |= {key: value for key, value in _inference_changes(cfg).items() if key != "bf16"}
+    arguments = {key: value for key, value in cfg.model.items() if key not in _NOT_ARGUMENTS}
+    pretrained = False if start or resuming else cfg.model.get("pretrained") or False
+    torch.manual_seed(cfg.seed)
+    predictor = create_model(cfg.model["name"], data.classes, pretrained, inference, **arguments)
+    predictor.card = predictor.card.model_copy(update={"class_ids": data.main.class_ids})
+    if start:
+        earlier, state = read_weights(start)
+        predictor.card = predictor.card.with_trained_images(earlier.trained_on)
+        if not resuming and (fresh := load_matching_weights(predictor.network, state)):
+            log.warning("%d tensors do not fit the checkpoint and start afresh, such as %s.", len(fresh), fresh[0])
+    return predictor
+
+
+def refuse_trained_images(card: Card, data: BaseDataModule, cfg: RunConfig) -> None:
+    trained = set(card.trained_on)
+    seen = [record for source in data.sources.values() for record in source.splits["test"] if record.digest in trained]
+    if seen and not cfg.allow_trained_images:
+        raise UserError(
+            f"These weights were trained on {len(seen)} of the {data.counts()['test']} test images, such as "
+            f"{seen[0].image}.\n"
+            "Score them on other images, or set allow_trained_images=true to get the inflated figures."
+        )

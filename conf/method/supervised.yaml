@@ -1,0 +1,1 @@
+_target_: faintsight.lightning_modules.supervised.SupervisedModule

@@ -1,0 +1,3 @@
+# @package _global_
+teachers: joint
+loss: {texture_share: null}

@@ -1,0 +1,48 @@
+"""Training on several datasets, and on unlabelled images, without any of them showing what another scores."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from faintsight.core.errors import UserError, log, some
+from faintsight.core.files import list_files
+from faintsight.core.host import usable_cores
+from faintsight.core.images import IMAGE_SUFFIXES, pixel_hash, read_image
+from faintsight.datamodules.source import Source
+
+
+def digests(sources: Sequence[Source[Any]], *splits: str) -> set[str]:
+    """The pixel hashes of these splits' images."""
+    return {
+        digest for source in sources for split in splits if split in source.splits for digest in source.digests(split)
+    }
+
+
+def keep_scored_images_out(sources: Sequence[Source[Any]]) -> None:
+    """Drop validation images that any source tests on, and training images that any source scores."""
+    for split, scored_in in (("val", ["test"]), ("train", ["val", "test"])):
+        scored = digests(sources, *scored_in)
+        for source in (source for source in sources if split in source.splits):
+            if repeats := [record.image for record in source.splits[split] if record.digest in scored]:
+                log.warning(
+                    "Left %d images out of %s that another dataset scores: %s.", len(repeats), split, some(repeats)
+                )
+                source.splits[split] = [record for record in source.splits[split] if record.digest not in scored]
+
+
+def read_unlabelled(folder: Path, convert: Callable[[np.ndarray], np.ndarray], scored: set[str]) -> dict[Path, str]:
+    """The images below a folder with their pixel hashes, less those whose hash is in `scored`."""
+    if not (paths := list_files(folder, IMAGE_SUFFIXES)):
+        raise UserError(f"data.unlabelled={folder} holds no images. Give a folder of images.")
+    with ThreadPoolExecutor(min(usable_cores(), 16)) as pool:
+        found = dict(zip(paths, pool.map(lambda path: pixel_hash(convert(read_image(path))), paths), strict=True))
+    if repeats := [path for path, digest in found.items() if digest in scored]:
+        if len(repeats) == len(found):
+            raise UserError(f"Every image in data.unlabelled={folder} is a validation or test image. Give others.")
+        log.warning(
+            "Left out %d unlabelled images that are validation or test images: %s.", len(repeats), some(repeats)
+        )
+    return {path: digest for path, digest in found.items() if digest not in scored}

@@ -1,0 +1,91 @@
+"""The tables, pictures and result files of a test split."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from faintsight.core.files import write_csv, write_json
+from faintsight.datamodules.fog.folder import FogSource
+from faintsight.datamodules.infrared.folder import InfraredSource
+from faintsight.metrics.detection import coco_truth
+from faintsight.metrics.per_image import Results
+from faintsight.models.predictor import Predictor
+from faintsight.reporting import fog, infrared, overlays
+from faintsight.reporting.document import Document
+
+PAIRS = 4
+
+
+def illustrate(
+    document: Document,
+    folder: Path,
+    predictor: Predictor[Any],
+    sources: Mapping[str, Any],
+    results: Mapping[str, Results],
+) -> None:
+    """Add each dataset to a report. The first one's files go into `folder`, the others' into `test/<name>/`."""
+    for number, (name, source) in enumerate(sources.items()):
+        part, draw = Document(name), _illustrate_boxes if isinstance(source, FogSource) else _illustrate_masks
+        draw(
+            part,
+            folder / "test" / name if number else folder,
+            predictor,
+            source,
+            results[f"test/{name}" if number else "test"],
+        )
+        document.include(part, name if number else "")
+
+
+def _illustrate_masks(
+    document: Document, folder: Path, predictor: Predictor[Any], source: InfraredSource, results: Results
+) -> None:
+    def example(index: int) -> tuple[str, np.ndarray, np.ndarray, np.ndarray]:
+        image, truth = source.load(source.splits["test"][index])
+        return source.splits["test"][index].name, image, predictor(image).mask, truth
+
+    document.pictures += infrared.curves(results) + infrared.best_and_worst(results, example)
+    columns = {name.removeprefix("curve_"): results[name].tolist() for name in results if name.startswith("curve_")}
+    thresholds = results["thresholds"].astype(float).round(6).tolist()
+    write_csv(folder / "curves.csv", ["threshold", *columns], zip(thresholds, *columns.values(), strict=True))
+
+
+def _illustrate_boxes(
+    document: Document, folder: Path, predictor: Predictor[Any], source: FogSource, results: Results
+) -> None:
+    document.tables.append(fog.class_table(results, source.classes))
+    document.pictures.append(fog.precision_recall(results, source.classes))
+    examples = []
+    for scene in overlays.spread(source.splits["test"], PAIRS):
+        names = {
+            0.0: "as given" if source.settings.already_foggy else "clear",
+            **({scene.beta: "foggy"} if scene.beta else {}),
+        }
+        images = {name: source.load(replace(scene, beta=beta))[0] for beta, name in names.items()}
+        examples.append((scene.truth, {name: (image, predictor(image)) for name, image in images.items()}))
+    document.pictures.append(fog.pairs(examples, source.classes))
+    _write_coco_files(folder, source, results)
+
+
+def _write_coco_files(folder: Path, source: FogSource, results: Results) -> None:
+    """What was scored, so that any COCO evaluator can score it again."""
+    scenes = source.splits["test"]
+    ids = [scene.image_id for scene in scenes]
+    numbers = [number for number in ids if number is not None]
+    if len(set(numbers)) < len(scenes):
+        numbers = list(range(1, len(scenes) + 1))
+    scored = results["image_id"].tolist()
+    truth = coco_truth({numbers[index]: scenes[index].truth for index in scored}, source.class_ids, source.classes)
+    for image, index in zip(truth["images"], scored, strict=True):
+        width, height = scenes[index].size or (0, 0)
+        image.update(
+            file_name=scenes[index].image.relative_to(source.settings.root).as_posix(), width=width, height=height
+        )
+    detections = [
+        {"image_id": numbers[int(index)], "category_id": source.class_ids[int(label)], "bbox": box, "score": score}
+        for index, *box, score, label in results["detections"].tolist()
+    ]
+    write_json(folder / "truth.json", truth, None)
+    write_json(folder / "detections.json", detections, None)
