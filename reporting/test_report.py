@@ -5,18 +5,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 
 from faintsight.core.files import write_csv, write_json
 from faintsight.datamodules.fog.folder import FogSource
 from faintsight.datamodules.infrared.folder import InfraredSource
-from faintsight.metrics.detection import coco_truth
+from faintsight.metrics.detection import RECALLS, coco_truth
 from faintsight.metrics.per_image import Results
 from faintsight.models.predictor import Predictor
-from faintsight.reporting import fog, infrared, overlays
+from faintsight.reporting import examples, fog, infrared, overlays
+from faintsight.reporting.cost import measure_cost
 from faintsight.reporting.document import Document
 
 PAIRS = 4
+COST_FRAME = (256, 256)  # The infrared literature states its costs for frames of this size.
 
 
 def illustrate(
@@ -26,7 +29,10 @@ def illustrate(
     sources: Mapping[str, Any],
     results: Mapping[str, Results],
 ) -> None:
-    """Add each dataset to a report. The first one's files go into `folder`, the others' into `test/<name>/`."""
+    """Add each dataset to a report. The first one's files go into `folder`, the others' into `test/<name>/`.
+
+    The files hold all that a comparison of runs needs, so that it can be made without the weights and the datasets.
+    """
     for number, (name, source) in enumerate(sources.items()):
         part, draw = Document(name), _illustrate_boxes if isinstance(source, FogSource) else _illustrate_masks
         draw(
@@ -37,6 +43,10 @@ def illustrate(
             results[f"test/{name}" if number else "test"],
         )
         document.include(part, name if number else "")
+    source = next(iter(sources.values()))
+    image = source.load(min(source.splits["test"], key=lambda record: record.digest))[0]
+    image = image if isinstance(source, FogSource) else cv2.resize(image.astype(np.float32), COST_FRAME)
+    write_json(folder / "cost.json", measure_cost(predictor, image))
 
 
 def _illustrate_masks(
@@ -50,6 +60,11 @@ def _illustrate_masks(
     columns = {name.removeprefix("curve_"): results[name].tolist() for name in results if name.startswith("curve_")}
     thresholds = results["thresholds"].astype(float).round(6).tolist()
     write_csv(folder / "curves.csv", ["threshold", *columns], zip(thresholds, *columns.values(), strict=True))
+    recorded = []
+    for frame in examples.choose(source.splits["test"], lambda frame: min(frame.areas, default=0)):
+        image, truth = source.load(frame)
+        recorded.append(examples.mask_example(frame, image, truth, predictor(image).mask))
+    write_json(folder / "examples.json", recorded, None)
 
 
 def _illustrate_boxes(
@@ -57,16 +72,24 @@ def _illustrate_boxes(
 ) -> None:
     document.tables.append(fog.class_table(results, source.classes))
     document.pictures.append(fog.precision_recall(results, source.classes))
-    examples = []
+    pairs = []
     for scene in overlays.spread(source.splits["test"], PAIRS):
         names = {
             0.0: "as given" if source.settings.already_foggy else "clear",
             **({scene.beta: "foggy"} if scene.beta else {}),
         }
         images = {name: source.load(replace(scene, beta=beta))[0] for beta, name in names.items()}
-        examples.append((scene.truth, {name: (image, predictor(image)) for name, image in images.items()}))
-    document.pictures.append(fog.pairs(examples, source.classes))
+        pairs.append((scene.truth, {name: (image, predictor(image)) for name, image in images.items()}))
+    document.pictures.append(fog.pairs(pairs, source.classes))
     _write_coco_files(folder, source, results)
+    precision = results["class_precision"][results["class_objects"] > 0]
+    points = zip(RECALLS.round(2).tolist(), precision.mean(0).tolist(), strict=True) if len(precision) else ()
+    write_csv(folder / "curves.csv", ["recall", "precision"], points)
+    recorded = []
+    for scene in examples.choose(source.splits["test"], lambda scene: np.count_nonzero(~scene.truth.ignored)):
+        image, truth = source.load(scene)
+        recorded.append(examples.box_example(scene, image, truth, predictor(image)))
+    write_json(folder / "examples.json", recorded, None)
 
 
 def _write_coco_files(folder: Path, source: FogSource, results: Results) -> None:
