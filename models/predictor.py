@@ -31,11 +31,13 @@ class Predictor(nn.Module, ABC, Generic[Prediction]):
         graph: from a prepared batch to raw results. It holds the network, and is what gets exported.
         card: everything but the tensors that a weights file holds.
         bf16: whether the network runs in bfloat16.
+        repairs_nan: whether `predict` takes images with NaN or infinite pixels.
     """
 
     channels: ClassVar[int]
     outputs: ClassVar[tuple[str, ...]]
     prefers_bf16: ClassVar[bool]
+    repairs_nan: ClassVar[bool] = False
     settings: Settings
 
     def __init__(self, graph: nn.Module, card: Card) -> None:
@@ -62,8 +64,9 @@ class Predictor(nn.Module, ABC, Generic[Prediction]):
 
     def forward(self, image: np.ndarray | str | os.PathLike[str]) -> Prediction:
         """Predict one image file, or one (H, W) or (H, W, 3) RGB array."""
-        pixels = checked(image, "The array") if isinstance(image, np.ndarray) else read_image(Path(image))
-        return self.predict([pixels])[0]
+        if isinstance(image, np.ndarray):
+            return self.predict([checked(image, "The array", self.repairs_nan)])[0]
+        return self.predict([read_image(Path(image), self.repairs_nan)])[0]
 
     def for_inference(self, device: torch.device | str) -> Self:
         self.graph = folded(self.graph).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]

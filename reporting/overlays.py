@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from faintsight.core.batches import Boxes, Detections
-from faintsight.core.images import to_grey, to_rgb
+from faintsight.core.images import scene_range, to_8_bits, to_grey, to_rgb
 from faintsight.models.infrared.blobs import mask_blobs
 from faintsight.reporting.document import Picture
 
@@ -23,7 +23,11 @@ T = TypeVar("T")
 def stretched(image: np.ndarray) -> np.ndarray:
     """An infrared frame with its own range of values spread over black to white."""
     grey = to_grey(image)
-    return cv2.cvtColor(cv2.normalize(grey, None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U), cv2.COLOR_GRAY2RGB)  # type: ignore[call-overload]
+    if grey.dtype == np.uint8:
+        grey = cv2.normalize(grey, None, 0, 255, cv2.NORM_MINMAX)  # type: ignore[call-overload]
+    else:
+        grey = to_8_bits(grey, *scene_range(grey))
+    return cv2.cvtColor(grey, cv2.COLOR_GRAY2RGB)
 
 
 def _frame(canvas: np.ndarray, box: Sequence[float], colour: tuple[int, ...], margin: int = 0) -> None:
@@ -88,9 +92,11 @@ def _class_colour(label: int) -> tuple[int, ...]:
     return tuple(round(255 * part) for part in colorsys.hsv_to_rgb(label * 0.618 % 1, 0.8, 1))
 
 
-def draw_detections(image: np.ndarray, found: Detections, classes: Sequence[str]) -> np.ndarray:
+def draw_detections(
+    image: np.ndarray, found: Detections, classes: Sequence[str], min_score: float = SHOWN_SCORE
+) -> np.ndarray:
     canvas = to_rgb(image).copy()
-    for box, score, label in zip(*(part[found.scores >= SHOWN_SCORE][::-1].tolist() for part in found), strict=True):
+    for box, score, label in zip(*(part[found.scores >= min_score][::-1].tolist() for part in found), strict=True):
         _frame(canvas, box, _class_colour(label))
         if box[2] - box[0] >= 24:
             caption(

@@ -27,6 +27,7 @@ class DetectorSettings(Settings):
     threshold: Fraction = 0.001
     nms_iou: Fraction = 0.6
     max_detections: PositiveInt = 300
+    stretch: bool = False  # of deep images, as in `to_rgb`. New models store true; those of release 0.2.0 lack it.
 
 
 def scaled_size(image: np.ndarray, longer_side: float) -> tuple[int, int]:
@@ -88,7 +89,7 @@ class Detector(Predictor[Detections]):
         sizes = [scaled_size(image, self.settings.size) for image in images]
         inputs = [
             cv2.copyMakeBorder(
-                resize(to_rgb(image), (width, height)),
+                resize(to_rgb(image, self.settings.stretch), (width, height)),
                 *(0, -height % STRIDE, 0, -width % STRIDE),
                 cv2.BORDER_CONSTANT,
                 value=(PAD_VALUE,) * 3,

@@ -1,6 +1,9 @@
+import os
+
 import cv2
 import numpy as np
 import pytest
+import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
@@ -8,9 +11,10 @@ from PIL import Image
 
 from faintsight.core.errors import UserError
 from faintsight.core.files import atomic, read_json, read_lines, read_yaml, write_csv
-from faintsight.core.images import read_image, to_rgb
+from faintsight.core.images import read_image, rgb_hash, to_rgb
 from faintsight.datamodules.infrared.masks import read_mask
 from faintsight.models.infrared.segmenter import normalise
+from faintsight.reporting.overlays import stretched
 from tests.samples import frame, save
 
 GREY, MASK = frame(0)
@@ -36,6 +40,9 @@ WAYS = {
     "narrow.pgm": GREY + np.uint16(7000),
     "narrow.tiff": GREY + np.uint16(7000),
     "big endian.tiff": (GREY + np.uint16(7000)).astype(">u2"),
+    "grey.gif": GREY,
+    "colour.jp2": np.dstack([GREY] * 3),
+    "narrow.jp2": GREY + np.uint16(7000),
     "signed.tiff": GREY.astype(np.int32) - 100,
     "kelvin.tif": GREY / np.float32(8) + 290,
 }
@@ -96,7 +103,98 @@ def test_colour_is_the_same_at_16_bits_and_as_floats():
     assert np.array_equal(to_rgb(colour / np.float32(255)), colour)
 
 
-@pytest.mark.parametrize("suffix", ["png", "jpg", "bmp", "tif", "pgm"])
+SCENE = np.clip(np.mgrid[:96, :128].sum(0) * 1.1 + np.random.default_rng(0).normal(5, 4, (96, 128)), 0, 255).round()
+DEEP = {"14-bit": (SCENE * 3 + 7000).astype(np.uint16), "celsius": (SCENE / 20 - 5).astype(np.float32)}
+FLAWS = {"pixel": np.s_[40, 40], "row": np.s_[0], "two rows": np.s_[50:52], "border": np.s_[:, :30]}
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_a_narrow_deep_image_keeps_its_256_levels(channels):
+    deep = np.dstack([SCENE.astype(np.uint16) + 7000] * channels).squeeze()
+    np.testing.assert_allclose(to_rgb(deep)[..., 0], (SCENE - SCENE.min()) * 255 / np.ptp(SCENE), atol=0.51)
+
+
+@pytest.mark.parametrize("convert", [to_rgb, stretched])
+@pytest.mark.parametrize("flaw", FLAWS)
+@pytest.mark.parametrize(
+    ("kind", "value"), [("14-bit", 0), ("14-bit", 65535), ("celsius", -9999), ("celsius", np.nan), ("celsius", np.inf)]
+)
+def test_no_flaw_decides_the_contrast(convert, flaw, kind, value):
+    flawed, good = DEEP[kind].copy(), np.ones(SCENE.shape, bool)
+    flawed[FLAWS[flaw]], good[FLAWS[flaw]] = value, False
+    expected = (SCENE[good] - SCENE[good].min()) / np.ptp(SCENE[good]) * 255
+    np.testing.assert_allclose(convert(flawed)[good][:, 0], expected, atol=1)
+
+
+@pytest.mark.parametrize("hot", [4096, 65535])
+def test_a_hot_pixel_does_not_darken_a_12_bit_photo(hot):
+    photo = np.dstack([SCENE, SCENE[::-1], 255 - SCENE])
+    deep = (photo * 16 + np.random.default_rng(0).integers(0, 16, photo.shape)).astype(np.uint16)
+    deep[0, 0] = hot
+    np.testing.assert_allclose(to_rgb(deep)[1:], photo[1:], atol=1)
+
+
+@given(arrays(st.sampled_from([np.uint16, np.int16]), array_shapes(min_dims=2, max_dims=2, max_side=14)))
+def test_8_bits_keep_the_order_of_any_deep_values(pixels):
+    grey = to_rgb(pixels if pixels.dtype == np.uint16 else pixels.astype(np.float32))[..., 0]
+    assert (np.diff(grey.ravel()[pixels.ravel().argsort()].astype(int)) >= 0).all()
+
+
+def test_hashes_are_those_that_weights_of_0_2_0_hold():
+    ramp = np.arange(48 * 64).reshape(48, 64)
+    images = [(ramp % 251).astype(np.uint8), (ramp + 7000).astype(np.uint16), (ramp / 7).astype(np.float32)]
+    assert [rgb_hash(image) for image in images] == ["0034f8eff366", "b577fa243d61", "f96733f01c44"]
+
+
+@pytest.mark.parametrize(
+    "array", [GREY, GREY[None], GREY[..., None], np.asfortranarray(GREY), GREY.astype(">i2"), GREY.astype(np.float16)]
+)
+def test_a_numpy_file_is_a_frame(tmp_path, array):
+    np.save(tmp_path / "a.npy", array)
+    assert np.array_equal(read_image(tmp_path / "a.npy"), GREY)
+
+
+@pytest.mark.parametrize(
+    ("array", "cause"),
+    [
+        (np.zeros(5), "shape"),
+        (np.zeros((64, 80, 10)), "frames first"),
+        (np.zeros((5, 64, 80)), "several frames"),
+        (np.zeros((8, 8), complex), "complex"),
+    ],
+)
+def test_a_numpy_file_that_is_no_frame_is_refused(tmp_path, array, cause):
+    np.save(tmp_path / "a.npy", array)
+    with pytest.raises(UserError, match=cause):
+        read_image(tmp_path / "a.npy")
+
+
+def test_a_pickle_in_a_numpy_file_is_not_loaded(tmp_path):
+    class Maker:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "made"),)
+
+    np.save(tmp_path / "a.npy", np.array([[Maker()]]))
+    with pytest.raises(UserError, match="Python objects"):
+        read_image(tmp_path / "a.npy")
+    assert not (tmp_path / "made").exists()
+
+
+def test_a_thumbnail_does_not_make_a_tiff_a_stack(tmp_path):
+    with tifffile.TiffWriter(tmp_path / "a.tif") as tiff:
+        tiff.write(GREY)
+        tiff.write(GREY[::4, ::4], subfiletype=1)
+    assert np.array_equal(read_image(tmp_path / "a.tif"), GREY)
+
+
+def test_no_data_pixels_pass_only_when_asked_for(tmp_path):
+    path = save(tmp_path / "a.tif", np.where(MASK, np.nan, GREY).astype(np.float32))
+    assert np.isnan(read_image(path, allow_nan=True)).sum() == 9
+    with pytest.raises(UserError, match="NaN"):
+        read_image(path)
+
+
+@pytest.mark.parametrize("suffix", ["png", "jpg", "bmp", "tif", "pgm", "jp2"])
 def test_a_truncated_file_is_named(tmp_path, suffix):
     path = save(tmp_path / f"b.{suffix}", GREY)
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4])
