@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from faintsight.core.batches import BoxTargets
+from faintsight.models.fog.geometry import iou
 from faintsight.models.fog.standard import FCOS, FasterRCNN, RetinaNet
 from faintsight.models.infrared.classical.contrast import MPCM, TopHat
 from faintsight.models.infrared.classical.fkrw import FKRW, walk, without_hot_pixels
@@ -82,14 +83,16 @@ def test_a_torchvision_detector_learns_one_box(kind):
     if kind is FasterRCNN:
         network.detector.roi_heads.fg_bg_sampler.batch_size_per_image = 32
     optimiser = torch.optim.Adam(network.parameters(), 1e-3)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, 70)  # At a fixed rate the box keeps jittering.
     for step in range(70):
         for layer in network.modules():
             layer.training &= step < 40 or not isinstance(layer, torch.nn.BatchNorm2d)
         optimiser.zero_grad()
         sum(network.learn(images, targets)[0].values()).backward()
         optimiser.step()
+        schedule.step()
     with torch.no_grad(), torch.autocast("cpu"):
         found, scores = (output[0] for output in network.eval()(images))
     best = scores.amax(1).argmax()
     assert (scores[best].argmax(), found.dtype) == (1, torch.float32)
-    torch.testing.assert_close(found[best], boxes[0, 0], atol=3, rtol=0)
+    assert iou(found[best], boxes[0, 0]) > 0.6
