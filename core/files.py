@@ -128,6 +128,11 @@ def flattened(sections: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
+def cache_folder() -> Path:
+    """Where things are kept that can be made again."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "faintsight")
+
+
 def default_root(name: str) -> Path:
     """Where a benchmark lies when `data.root` does not say."""
     return Path(os.environ.get("FAINTSIGHT_DATA", "data"), name).expanduser().absolute()

@@ -1,16 +1,15 @@
 """Training on several datasets, and on unlabelled images, without any of them showing what another scores."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from faintsight.core.errors import UserError, log, some
+from faintsight.core.errors import DataFaults, UserError, log, some
 from faintsight.core.files import list_files
-from faintsight.core.host import usable_cores
 from faintsight.core.images import IMAGE_SUFFIXES, pixel_hash, read_image
+from faintsight.datamodules.manifest import Manifest
 from faintsight.datamodules.source import Source
 
 
@@ -37,8 +36,15 @@ def read_unlabelled(folder: Path, convert: Callable[[np.ndarray], np.ndarray], s
     """The images below a folder with their pixel hashes, less those whose hash is in `scored`."""
     if not (paths := list_files(folder, IMAGE_SUFFIXES)):
         raise UserError(f"data.unlabelled={folder} holds no images. Give a folder of images.")
-    with ThreadPoolExecutor(min(usable_cores(), 16)) as pool:
-        found = dict(zip(paths, pool.map(lambda path: pixel_hash(convert(read_image(path))), paths), strict=True))
+    with Manifest.cached(folder) as manifest:
+        hashes = manifest.read(
+            f"unlabelled images, {convert.__name__}",
+            [(path,) for path in paths],
+            lambda path: pixel_hash(convert(read_image(path))),
+        )
+    if faults := [str(fault) for fault in hashes if isinstance(fault, UserError)]:
+        raise DataFaults(faults)
+    found = dict(zip(paths, hashes, strict=True))
     if repeats := [path for path, digest in found.items() if digest in scored]:
         if len(repeats) == len(found):
             raise UserError(f"Every image in data.unlabelled={folder} is a validation or test image. Give others.")

@@ -2,17 +2,17 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Generic
 
 import numpy as np
 from pydantic import NonNegativeInt
 
 from faintsight.core.errors import DataFaults, UserError, log, some
-from faintsight.core.host import usable_cores
-from faintsight.datamodules.cache import ImageCache
-from faintsight.datamodules.splits import SPLITS, S, SplitSettings, divide, restore
+from faintsight.datamodules.cache import Expected, ImageCache
+from faintsight.datamodules.manifest import Manifest
+from faintsight.datamodules.records import R
+from faintsight.datamodules.splits import SPLITS, SplitSettings, divide, restore
 
 
 class SourceSettings(SplitSettings):
@@ -21,7 +21,7 @@ class SourceSettings(SplitSettings):
     drop_repeats: bool = False  # leave out training images whose pixels a scored image has too
 
 
-class Source(ABC, Generic[S]):
+class Source(ABC, Generic[R]):
     """A dataset on disk. `read` checks every file that will be used before anything is trained."""
 
     where_to_get: ClassVar[str] = "Give the dataset's folder as data.root=DIR."
@@ -30,7 +30,7 @@ class Source(ABC, Generic[S]):
     def __init__(self, settings: SourceSettings) -> None:
         self.settings = settings
         self.cache = ImageCache(settings.cache_mb)
-        self.splits: dict[str, list[S]] = {}
+        self.splits: dict[str, list[R]] = {}
         self.origins: dict[str, str] = {}
         self.drawn: set[str] = set()
         self.layout = ""
@@ -39,30 +39,38 @@ class Source(ABC, Generic[S]):
         self.class_ids: list[int] = []
 
     @abstractmethod
-    def discover(self, faults: list[str]) -> list[S]:
-        """Find the samples without decoding images."""
+    def discover(self, manifest: Manifest, faults: list[str]) -> list[R]:
+        """Find the records without decoding images."""
 
     @abstractmethod
-    def inspect(self, sample: S) -> None:
-        """Decode and check one sample, and set its digest."""
+    def measure(self, records: Sequence[R], manifest: Manifest) -> list[Any]:
+        """For each record, what decoding its files finds, or a UserError. The manifest keeps it for the next start."""
+
+    @abstractmethod
+    def inspect(self, record: R, found: Any) -> None:
+        """Check a record against what `measure` found, and give it its digest and its truth."""
+
+    @abstractmethod
+    def arrays(self, record: R) -> Iterator[Expected]:
+        """What `load` will ask the image cache for."""
 
     @abstractmethod
     def review(self) -> None:
         """Check the splits as a whole, and say what was mended while reading."""
 
     @abstractmethod
-    def labels_digest(self, sample: S) -> bytes: ...
+    def labels_digest(self, record: R) -> bytes: ...
 
     @abstractmethod
-    def load(self, sample: S) -> tuple[np.ndarray, Any]:
+    def load(self, record: R) -> tuple[np.ndarray, Any]:
         """The image as it is scored, and its truth."""
 
-    def select(self, samples: list[S]) -> list[S]:
-        """What a split's images stand for, if that is not one sample each."""
-        return samples
+    def select(self, records: list[R]) -> list[R]:
+        """What a split's images stand for, if that is not one record each."""
+        return records
 
     def digests(self, split: str) -> set[str]:
-        return {sample.digest for sample in self.splits[split]}
+        return {digest for record in self.splits[split] for digest in record.digests}
 
     def obtain(self) -> None:
         """Put the dataset at its root, for datasets that can be downloaded or generated."""
@@ -79,14 +87,15 @@ class Source(ABC, Generic[S]):
         if not root.is_dir() or not any(root.iterdir()):
             raise UserError(f"There is no dataset at {root}.\n{self.where_to_get}")
         faults: list[str] = []
-        records = self.discover(faults)
-        if recorded:
-            division = restore(records, {split: recorded.get(split, ()) for split in wanted}, root, faults)
-        else:
-            division = divide(records, self.settings, faults)
-        self.splits, self.origins = {split: self.select(division.splits[split]) for split in wanted}, division.origins
-        self.drawn = division.drawn
-        self._inspect_all(faults)
+        with Manifest.cached(root) as manifest:
+            records = self.discover(manifest, faults)
+            if recorded:
+                division = restore(records, {split: recorded.get(split, ()) for split in wanted}, root, faults)
+            else:
+                division = divide(records, self.settings, faults)
+            self.splits = {split: self.select(division.splits[split]) for split in wanted}
+            self.origins, self.drawn = division.origins, division.drawn
+            self._inspect_all(manifest, faults)
         self._separate(faults)
         if faults:
             raise DataFaults(faults)
@@ -94,42 +103,41 @@ class Source(ABC, Generic[S]):
             if split in wanted and not self.splits[split]:
                 raise UserError(f"The {split} split of {root} is empty. Add images, or give data.{split}_list=FILE.")
         self.review()
-        self.cache.close()
+        self.cache.share(array for part in self.splits.values() for record in part for array in self.arrays(record))
 
-    def _inspect_all(self, faults: list[str]) -> None:
-        def fault_of(sample: S) -> str | None:
+    def _inspect_all(self, manifest: Manifest, faults: list[str]) -> None:
+        placed = [(split, record) for split, records in self.splits.items() for record in records]
+        self.splits, skipped = {split: [] for split in self.splits}, []
+        for (split, record), found in zip(placed, self.measure([own for _, own in placed], manifest), strict=True):
             try:
-                self.inspect(sample)
+                if isinstance(found, UserError):
+                    raise found
+                self.inspect(record, found)
+                self.splits[split].append(record)
             except UserError as error:
-                return str(error)
-            return None
-
-        skipped = []
-        with ThreadPoolExecutor(min(usable_cores(), 16)) as pool:
-            for split, samples in self.splits.items():
-                found = list(zip(samples, pool.map(fault_of, samples), strict=True))
-                self.splits[split] = [sample for sample, fault in found if not fault]
-                skipped += [sample.name for sample, fault in found if fault and sample.name in self.known_damaged]
-                faults += [fault for sample, fault in found if fault and sample.name not in self.known_damaged]
+                if record.name in self.known_damaged:
+                    skipped.append(record.name)
+                else:
+                    faults.append(str(error))
         if skipped:
             log.warning("Skipped %d pairs that are damaged in the published dataset: %s.", len(skipped), some(skipped))
 
     def _separate(self, faults: list[str]) -> None:
         """Keep any picture, whatever its name, from being in two splits."""
-        seen: dict[str, tuple[str, S]] = {}
+        seen: dict[str, tuple[str, R]] = {}
         dropped = []
         for split in (split for split in reversed(SPLITS) if split in self.splits):
             kept = []
-            for sample in self.splits[split]:
-                other_split, other = seen.setdefault(sample.digest, (split, sample))
+            for record in self.splits[split]:
+                other_split, other = seen.setdefault(record.digest, (split, record))
                 self.shared += other_split != split
-                if other_split == split or other.image == sample.image:
-                    kept.append(sample)
+                if other_split == split or other.image == record.image:
+                    kept.append(record)
                 elif self.settings.drop_repeats or other_split in self.drawn:
-                    dropped.append(sample.name)
+                    dropped.append(record.name)
                 else:
                     faults.append(
-                        f"{sample.image} ({split}) and {other.image} ({other_split}) are the same picture in both "
+                        f"{record.image} ({split}) and {other.image} ({other_split}) are the same picture in both "
                         "splits. "
                         f"Remove one, or set data.drop_repeats=true to leave it out of {split}."
                     )
@@ -139,5 +147,5 @@ class Source(ABC, Generic[S]):
 
     def fingerprint(self, split: str) -> str:
         """Equal for two splits only if they hold the same pictures with the same labels."""
-        parts = sorted(sample.digest.encode() + self.labels_digest(sample) for sample in self.splits[split])
+        parts = sorted(record.digest.encode() + self.labels_digest(record) for record in self.splits[split])
         return hashlib.sha256(b"".join([str(self.classes).encode(), *parts])).hexdigest()[:12]

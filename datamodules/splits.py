@@ -1,4 +1,4 @@
-"""Dividing a dataset into training, validation and test samples, by lists, folders or a seeded draw."""
+"""Dividing a dataset into training, validation and test records, by lists, folders or a seeded draw."""
 
 import hashlib
 import re
@@ -7,12 +7,13 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-from typing import Generic, TypeVar
+from typing import Generic
 
 from faintsight.core.errors import UserError, log
 from faintsight.core.files import find_child, read_lines
 from faintsight.core.images import IMAGE_SUFFIXES
 from faintsight.core.settings import Fraction, ProperFraction, Settings
+from faintsight.datamodules.records import R
 
 SPLITS = ("train", "val", "test")
 SPLIT_FOLDERS = {
@@ -22,17 +23,6 @@ SPLIT_FOLDERS = {
 }
 LIST_FOLDERS = ("idx_427", "img_idx", "ImageSets/Main", "ImageSets", "splits", "lists")
 DEFAULT_VAL_FRACTION = 0.1
-
-
-@dataclass
-class Sample:
-    name: str  # as a list would give it: a relative path without the extension
-    image: Path
-    digest: str = field(default="", kw_only=True)  # of the pixels, once they were read
-    stated_split: str | None = field(default=None, kw_only=True)  # where its annotation file's name tells
-
-
-S = TypeVar("S", bound=Sample)
 
 
 class SplitSettings(Settings):
@@ -46,8 +36,8 @@ class SplitSettings(Settings):
 
 
 @dataclass
-class Division(Generic[S]):
-    splits: dict[str, list[S]]
+class Division(Generic[R]):
+    splits: dict[str, list[R]]
     origins: dict[str, str]  # how each split came about, in words
     drawn: set[str] = field(default_factory=set)
 
@@ -84,15 +74,15 @@ def find_lists(root: Path) -> dict[str, Path]:
     return {}
 
 
-def listed(path: Path, samples: Sequence[S], searched: Path, faults: list[str]) -> list[S]:
-    """The samples that a list names, by name or path, with or without the extension."""
-    exact: dict[str, list[S]] = defaultdict(list)
-    loose: dict[str, list[S]] = defaultdict(list)
-    for sample in samples:
-        exact[sample.name].append(sample)
-        parts = (*sample.image.parts[-4:-1], sample.image.stem)
-        for key in {sample.name, *("/".join(parts[start:]) for start in range(len(parts)))}:
-            loose[comparable(key)].append(sample)
+def listed(path: Path, records: Sequence[R], searched: Path, faults: list[str]) -> list[R]:
+    """The records that a list names, by name or path, with or without the extension."""
+    exact: dict[str, list[R]] = defaultdict(list)
+    loose: dict[str, list[R]] = defaultdict(list)
+    for record in records:
+        exact[record.name].append(record)
+        parts = (*record.image.parts[-4:-1], record.image.stem)
+        for key in {record.name, *("/".join(parts[start:]) for start in range(len(parts)))}:
+            loose[comparable(key)].append(record)
     chosen = {}
     for line in read_lines(path):
         entry = PurePosixPath(line.replace("\\", "/"))
@@ -110,49 +100,49 @@ def listed(path: Path, samples: Sequence[S], searched: Path, faults: list[str]) 
     return list(chosen.values())
 
 
-def draw(samples: Sequence[S], fraction: float, seed: int) -> tuple[list[S], list[S]]:
+def draw(records: Sequence[R], fraction: float, seed: int) -> tuple[list[R], list[R]]:
     """The rest and a drawn part. The draw depends on the seed and the names alone."""
-    count = min(max(round(len(samples) * fraction), 1), len(samples) - (fraction < 1)) if fraction else 0
+    count = min(max(round(len(records) * fraction), 1), len(records) - (fraction < 1)) if fraction else 0
     ranked = sorted(
-        samples, key=lambda sample: hashlib.sha256(f"{seed}:{sample.name}".encode(errors="surrogateescape")).digest()
+        records, key=lambda record: hashlib.sha256(f"{seed}:{record.name}".encode(errors="surrogateescape")).digest()
     )
     return sorted(ranked[count:], key=lambda s: s.name), sorted(ranked[:count], key=lambda s: s.name)
 
 
-def _given(samples: Sequence[S], settings: SplitSettings, faults: list[str]) -> Division[S]:
+def _given(records: Sequence[R], settings: SplitSettings, faults: list[str]) -> Division[R]:
     """The splits that the user's lists, the dataset's lists or its folders state."""
     chosen = {split: path for split in SPLITS if (path := getattr(settings, f"{split}_list"))}
-    division: Division[S] = Division({}, {})
+    division: Division[R] = Division({}, {})
     own = {} if {"train", "test"} <= chosen.keys() else find_lists(settings.root)
     if not own:
-        for sample in samples:
-            folders = sample.name.split("/")[:-1]
-            if split := sample.stated_split or next(filter(None, map(split_of_folder, folders)), None):
-                division.splits.setdefault(split, []).append(sample)
+        for record in records:
+            folders = record.name.split("/")[:-1]
+            if split := record.stated_split or next(filter(None, map(split_of_folder, folders)), None):
+                division.splits.setdefault(split, []).append(record)
                 division.origins[split] = "the dataset's folder or file names"
     for split, path in (own | chosen).items():
-        division.splits[split] = listed(path, samples, settings.root, faults)
+        division.splits[split] = listed(path, records, settings.root, faults)
         division.origins[split] = str(path)
     if "test" not in {*own, *chosen} and "test" not in division.splits and "val" in division.splits.keys() - chosen:
         division.splits["test"], division.origins["test"] = division.splits.pop("val"), division.origins.pop("val")
     if "train" in chosen and "val" not in chosen:
         division.splits.pop("val", None)  # The dataset's own list belongs to another division.
     if "train" not in division.splits:
-        taken = {sample.image for part in division.splits.values() for sample in part}
-        division.splits["train"] = [sample for sample in samples if sample.image not in taken]
+        taken = {record.image for part in division.splits.values() for record in part}
+        division.splits["train"] = [record for record in records if record.image not in taken]
         division.origins["train"] = "the remaining images"
-    elif not own and not chosen and (stray := len(samples) - sum(map(len, division.splits.values()))):
+    elif not own and not chosen and (stray := len(records) - sum(map(len, division.splits.values()))):
         log.warning("%d images lie outside the train, val and test folders and are not used.", stray)
     return division
 
 
-def divide(samples: Sequence[S], settings: SplitSettings, faults: list[str]) -> Division[S]:
-    division = _given(samples, settings, faults)
+def divide(records: Sequence[R], settings: SplitSettings, faults: list[str]) -> Division[R]:
+    division = _given(records, settings, faults)
     splits, seed = division.splits, settings.split_seed
     _refuse_shared_files(division, faults)
 
     def take(split: str, fraction: float, absorbed: Sequence[str]) -> None:
-        pool = splits["train"] + [sample for name in absorbed for sample in splits.pop(name, [])]
+        pool = splits["train"] + [record for name in absorbed for record in splits.pop(name, [])]
         splits["train"], splits[split] = draw(pool, fraction, seed)
         division.origins[split] = f"drawn with data.split_seed={seed}"
         division.drawn.add(split)
@@ -166,25 +156,25 @@ def divide(samples: Sequence[S], settings: SplitSettings, faults: list[str]) -> 
     return division
 
 
-def restore(samples: Sequence[S], recorded: Mapping[str, Sequence[str]], root: Path, faults: list[str]) -> Division[S]:
+def restore(records: Sequence[R], recorded: Mapping[str, Sequence[str]], root: Path, faults: list[str]) -> Division[R]:
     """The splits of an earlier run, in its order."""
     by_name = defaultdict(list)
-    for sample in samples:
-        by_name[sample.name].append(sample)
-    splits: dict[str, list[S]] = {split: [] for split in SPLITS}
+    for record in records:
+        by_name[record.name].append(record)
+    splits: dict[str, list[R]] = {split: [] for split in SPLITS}
     for split, names in recorded.items():
-        splits[split] = [sample for name in names for sample in by_name[name]]
+        splits[split] = [record for name in names for record in by_name[name]]
         lost = (name for name in names if not by_name[name])
         faults += [f"The run's {split} split has {name}, which {root} no longer holds. Restore it." for name in lost]
     return Division(splits, dict.fromkeys(SPLITS, "the run's own lists"))
 
 
-def _refuse_shared_files(division: Division[S], faults: list[str]) -> None:
+def _refuse_shared_files(division: Division[R], faults: list[str]) -> None:
     owners: dict[Path, str] = {}
-    for split, samples in division.splits.items():
-        for sample in samples:
-            if (other := owners.setdefault(sample.image, split)) != split:
+    for split, records in division.splits.items():
+        for record in records:
+            if (other := owners.setdefault(record.image, split)) != split:
                 faults.append(
-                    f"{sample.image} is in both the {other} split ({division.origins[other]}) and the {split} split "
+                    f"{record.image} is in both the {other} split ({division.origins[other]}) and the {split} split "
                     f"({division.origins[split]}). Remove it from one of them."
                 )

@@ -2,17 +2,20 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy import ndimage
 
 from faintsight.core.errors import UserError
 from faintsight.core.files import find_child, list_files, read_json
-from faintsight.core.images import pixel_hash, read_image
+from faintsight.core.images import read_image
 from faintsight.datamodules.fog.folder import FogSource
+from faintsight.datamodules.fog.records import Annotations, BoxRecord, Labelled
 from faintsight.datamodules.fog.scattering import Prior
-from faintsight.datamodules.fog.scene import Annotations, Labelled, Scene
+from faintsight.datamodules.manifest import Manifest
 
 CLASSES = {24: "person", 25: "rider", 26: "car", 27: "truck", 28: "bus", 31: "train", 32: "motorcycle", 33: "bicycle"}
 CLEAR = "_leftImg8bit"
@@ -97,8 +100,8 @@ class Cityscapes(FogSource):
                     "Unpack leftImg8bit_trainvaltest_foggy.zip there, choose another data.beta, or set "
                     "data.generate_fog=true."
                 )
-        scenes = [
-            Scene(
+        records = [
+            BoxRecord(
                 f"{path.parts[-3]}/{path.parts[-2]}/{stem}",
                 path,
                 sibling(path, "gtFine", "_gtFine_instanceIds.png"),
@@ -106,34 +109,40 @@ class Cityscapes(FogSource):
             )
             for stem, path in clear.items()
         ]
-        return Annotations("Cityscapes", scenes, {name: number for number, name in CLASSES.items()})
+        return Annotations("Cityscapes", records, {name: number for number, name in CLASSES.items()})
 
     def curve_densities(self) -> list[float]:
         """Generated fog and the published files are not put on one curve."""
         densities = super().curve_densities()
         if self.settings.generate_fog:
             return densities
-        return [beta for beta in densities if not beta or all(beta in scene.twins for scene in self.splits["test"])]
+        return [beta for beta in densities if not beta or all(beta in record.twins for record in self.splits["test"])]
 
-    def distance(self, scene: Scene) -> np.ndarray | Prior:
-        measured = measured_distance(scene.image)
+    def distance(self, record: BoxRecord) -> np.ndarray | Prior:
+        measured = measured_distance(record.image)
         return self.settings.prior if measured is None else measured
 
-    def inspect(self, sample: Scene) -> None:
-        assert sample.annotation is not None
-        ids = read_image(sample.annotation)
+    def _measure_frame(self, image: Path, instances: Path, twin: Path | None = None) -> list[Any]:
+        ids = read_image(instances)
         if ids.ndim != 2 or ids.dtype == np.uint8:
             raise UserError(
-                f"{sample.annotation} is not a 16-bit image of instance ids. Restore it from gtFine_trainvaltest.zip."
+                f"{instances} is not a 16-bit image of instance ids. Restore it from gtFine_trainvaltest.zip."
             )
-        sample.objects, sample.size = instance_boxes(ids), ids.shape[::-1]
-        super().inspect(sample)
-        if sample.beta and not self.settings.generate_fog:
-            if sample.beta not in sample.twins:
-                raise UserError(
-                    f"{sample.image} has no foggy twin of density {sample.beta}. Unpack the foggy images again."
-                )
-            foggy = self.pixels(sample.twins[sample.beta])
-            if foggy.shape[:2] != ids.shape:
-                raise UserError(f"{sample.twins[sample.beta]} has another size than {sample.image}. Unpack it again.")
-            sample.twin_digest = pixel_hash(foggy)
+        clear = self.measure_image(image)
+        twin_digest, *size = self.measure_image(twin) if twin else ["", *clear[1:]]
+        if size != clear[1:]:
+            raise UserError(f"{twin} has another size than {image}. Unpack it again.")
+        return [clear, twin_digest, instance_boxes(ids), ids.shape[::-1]]
+
+    def measure(self, records: Sequence[BoxRecord], manifest: Manifest) -> list[Any]:
+        files = [tuple(filter(None, [own.image, own.annotation, own.twins.get(own.beta)])) for own in records]
+        return manifest.read("Cityscapes frames", files, self._measure_frame)
+
+    def inspect(self, record: BoxRecord, found: Any) -> None:
+        clear, record.twin_digest, objects, size = found
+        record.objects, record.size = [Labelled(*labelled) for labelled in objects], tuple(size)
+        super().inspect(record, clear)
+        if record.beta and not self.settings.generate_fog and record.beta not in record.twins:
+            raise UserError(
+                f"{record.image} has no foggy twin of density {record.beta}. Unpack the foggy images again."
+            )

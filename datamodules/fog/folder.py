@@ -1,9 +1,10 @@
 """Colour images with boxes in COCO, Pascal VOC or YOLO form, fogged on the fly."""
 
 import copy
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import Field
@@ -11,9 +12,11 @@ from pydantic import Field
 from faintsight.core.batches import Boxes
 from faintsight.core.errors import UserError, log, suggest
 from faintsight.core.images import pixel_hash, read_image, to_rgb
+from faintsight.datamodules.cache import Expected
 from faintsight.datamodules.fog.formats import read_annotations
+from faintsight.datamodules.fog.records import Annotations, BoxRecord, clean_boxes, to_boxes
 from faintsight.datamodules.fog.scattering import Prior, add_fog, fixed_generator
-from faintsight.datamodules.fog.scene import Annotations, Scene, clean_boxes, to_boxes
+from faintsight.datamodules.manifest import Manifest
 from faintsight.datamodules.source import Source, SourceSettings
 from faintsight.datamodules.splits import comparable
 
@@ -36,11 +39,11 @@ class FogSettings(SourceSettings):
         return (0.0,) if self.already_foggy else PUBLISHED_DENSITIES if self.beta == "all" else (self.beta,)
 
 
-def _each_once(scenes: list[Scene], beta: float) -> list[Scene]:
-    return list({scene.image: replace(scene, beta=beta, twin_digest="") for scene in scenes}.values())
+def _each_once(records: list[BoxRecord], beta: float) -> list[BoxRecord]:
+    return list({record.image: replace(record, beta=beta, twin_digest="") for record in records}.values())
 
 
-class FogSource(Source[Scene]):
+class FogSource(Source[BoxRecord]):
     settings: FogSettings
 
     def __init__(self, settings: FogSettings) -> None:
@@ -51,9 +54,9 @@ class FogSource(Source[Scene]):
     def annotations(self, faults: list[str]) -> Annotations:
         return read_annotations(self.settings.root, self.settings.format, faults)
 
-    def discover(self, faults: list[str]) -> list[Scene]:
-        self.layout, scenes, declared = self.annotations(faults)
-        used = sorted({labelled.name for scene in scenes for labelled in scene.objects}, reverse=True)
+    def discover(self, manifest: Manifest, faults: list[str]) -> list[BoxRecord]:
+        self.layout, records, declared = self.annotations(faults)
+        used = sorted({labelled.name for record in records for labelled in record.objects}, reverse=True)
         spellings = {comparable(name): name for name in reversed(self.settings.classes or list(declared or used))}
         # Sorted, so that the same boxes give the same labels in every format.
         self.classes = self.settings.classes or [spellings[key] for key in sorted(spellings)]
@@ -64,11 +67,11 @@ class FogSource(Source[Scene]):
         numbered = self.labels.keys() <= ids.keys()
         self.class_ids = [ids[key] if numbered else label + 1 for key, label in self.labels.items()]
         self.declared = bool(declared or self.settings.classes)
-        return scenes
+        return records
 
-    def select(self, samples: list[Scene]) -> list[Scene]:
-        ordered = sorted(samples, key=lambda scene: (scene.image_id or 0, scene.name))
-        return [replace(scene, beta=beta) for scene in ordered for beta in self.settings.densities]
+    def select(self, records: list[BoxRecord]) -> list[BoxRecord]:
+        ordered = sorted(records, key=lambda record: (record.image_id or 0, record.name))
+        return [replace(record, beta=beta) for record in ordered for beta in self.settings.densities]
 
     def curve_densities(self) -> list[float]:
         return [] if self.settings.already_foggy else sorted(self.settings.curve)
@@ -76,58 +79,70 @@ class FogSource(Source[Scene]):
     def at_density(self, beta: float) -> Self:
         """The same images, each once, in other fog."""
         other = copy.copy(self)
-        other.splits = {split: _each_once(scenes, beta) for split, scenes in self.splits.items()}
+        other.splits = {split: _each_once(records, beta) for split, records in self.splits.items()}
         return other
 
     def pixels(self, path: Path) -> np.ndarray:
         return self.cache.get(path, lambda: to_rgb(read_image(path)))
 
-    def distance(self, scene: Scene) -> np.ndarray | Prior:
+    def distance(self, record: BoxRecord) -> np.ndarray | Prior:
         return self.settings.prior
 
-    def foggy(self, scene: Scene, clear: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        if scene.beta in scene.twins:
-            return self.pixels(scene.twins[scene.beta])
-        return add_fog(clear, scene.beta, self.distance(scene), rng) if scene.beta else clear
+    def foggy(self, record: BoxRecord, clear: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        if record.beta in record.twins:
+            return self.pixels(record.twins[record.beta])
+        return add_fog(clear, record.beta, self.distance(record), rng) if record.beta else clear
 
-    def inspect(self, sample: Scene) -> None:
-        if sample.annotation is None:
+    def arrays(self, record: BoxRecord) -> Iterator[Expected]:
+        width, height = record.size or (0, 0)
+        for path in filter(None, [record.image, record.twins.get(record.beta)]):
+            yield path, (height, width, 3), "uint8"
+
+    def measure_image(self, path: Path) -> list[Any]:
+        """Its pixel hash, width and height."""
+        image = self.pixels(path)
+        return [pixel_hash(image), image.shape[1], image.shape[0]]
+
+    def measure(self, records: Sequence[BoxRecord], manifest: Manifest) -> list[Any]:
+        return manifest.read("colour images", [(record.image,) for record in records], self.measure_image)
+
+    def inspect(self, record: BoxRecord, found: Any) -> None:
+        if record.annotation is None:
             raise UserError(
-                f"{sample.image} has no label file. Add one (without objects if it shows none), or remove the image."
+                f"{record.image} has no label file. Add one (without objects if it shows none), or remove the image."
             )
-        image = self.pixels(sample.image)
-        height, width = image.shape[:2]
-        if sample.size not in (None, (width, height)):
+        digest, width, height = found
+        if record.size not in (None, (width, height)):
             raise UserError(
-                f"{sample.annotation} was made for {'x'.join(map(str, sample.size or ()))} pixels, but {sample.image} "
+                f"{record.annotation} was made for {'x'.join(map(str, record.size or ()))} pixels, but {record.image} "
                 f"is {width}x{height} when upright. Export the labels and the image at one size and rotation."
             )
-        for labelled in sample.objects:
+        for labelled in record.objects:
             if comparable(labelled.name) not in self.labels:
                 raise UserError(
-                    f"{sample.annotation} uses the unknown class {labelled.name}. "
+                    f"{record.annotation} uses the unknown class {labelled.name}. "
                     f"{suggest(labelled.name, self.classes)}"
                 )
-        stated = np.array([labelled.box for labelled in sample.objects], float).reshape(-1, 4)
-        boxes, kept, clipped = clean_boxes(stated * ([width, height] * 2 if sample.relative else 1), width, height)
-        truth = to_boxes(sample.objects, boxes, self.labels)
-        sample.truth, sample.size = Boxes(*(part[kept] for part in truth)), (width, height)
-        sample.digest, sample.clipped, sample.dropped = pixel_hash(image), int(clipped.sum()), int((~kept).sum())
+        stated = np.array([labelled.box for labelled in record.objects], float).reshape(-1, 4)
+        boxes, kept, clipped = clean_boxes(stated * ([width, height] * 2 if record.relative else 1), width, height)
+        truth = to_boxes(record.objects, boxes, self.labels)
+        record.truth, record.size = Boxes(*(part[kept] for part in truth)), (width, height)
+        record.digest, record.clipped, record.dropped = digest, int(clipped.sum()), int((~kept).sum())
 
     def review(self) -> None:
         if self.settings.drop_empty:
             self.splits = {
-                split: [s for s in scenes if not s.truth.ignored.all()] for split, scenes in self.splits.items()
+                split: [s for s in records if not s.truth.ignored.all()] for split, records in self.splits.items()
             }
-        scenes = {scene.image: scene for scenes in self.splits.values() for scene in scenes}.values()
-        if mended := [scene for scene in scenes if scene.clipped or scene.dropped]:
-            clipped, dropped = sum(scene.clipped for scene in mended), sum(scene.dropped for scene in mended)
+        records = {record.image: record for records in self.splits.values() for record in records}.values()
+        if mended := [record for record in records if record.clipped or record.dropped]:
+            clipped, dropped = sum(record.clipped for record in mended), sum(record.dropped for record in mended)
             log.warning(
                 "Boxes clipped to the frame: %d. Dropped for having no area in it: %d. The first is of %s.",
                 *(clipped, dropped, mended[0].image),
             )
         for split in ("train", "test"):
-            if split in self.splits and all(scene.truth.ignored.all() for scene in self.splits[split]):
+            if split in self.splits and all(record.truth.ignored.all() for record in self.splits[split]):
                 raise UserError(
                     f"The {split} split of {self.settings.root} holds no box. Label some, or choose another split."
                 )
@@ -137,28 +152,28 @@ class FogSource(Source[Scene]):
     def _refuse_unseen_classes(self) -> None:
         """Where no file declares the classes, one that only the test split has is most likely a typo."""
         seen = {
-            label for split in ("train", "val") for scene in self.splits[split] for label in scene.truth.labels.tolist()
+            label
+            for split in ("train", "val")
+            for record in self.splits[split]
+            for label in record.truth.labels.tolist()
         }
-        for scene in [] if "test" in self.drawn else self.splits.get("test", []):
-            for name in (self.classes[label] for label in scene.truth.labels.tolist() if label not in seen):
+        for record in [] if "test" in self.drawn else self.splits.get("test", []):
+            for name in (self.classes[label] for label in record.truth.labels.tolist() if label not in seen):
                 raise UserError(
-                    f"{scene.annotation} uses the unknown class {name}, which no training image has. "
+                    f"{record.annotation} uses the unknown class {name}, which no training image has. "
                     f"{suggest(name, (self.classes[label] for label in seen))} To keep it, list all in "
                     "data.classes=[...]."
                 )
 
-    def labels_digest(self, sample: Scene) -> bytes:
-        return b"".join([*(part.tobytes() for part in sample.truth), f"{sample.beta}{sample.twin_digest}".encode()])
+    def labels_digest(self, record: BoxRecord) -> bytes:
+        return b"".join([*(part.tobytes() for part in record.truth), f"{record.beta}{record.twin_digest}".encode()])
 
     def fingerprint(self, split: str) -> str:
-        generated = any(scene.beta and scene.beta not in scene.twins for scene in self.splits[split])
+        generated = any(record.beta and record.beta not in record.twins for record in self.splits[split])
         return super().fingerprint(split) + (f"-{self.settings.prior}" if generated else "")
 
-    def digests(self, split: str) -> set[str]:
-        return super().digests(split) | {scene.twin_digest for scene in self.splits[split] if scene.twin_digest}
-
-    def load(self, sample: Scene) -> tuple[np.ndarray, Boxes]:
-        return self.foggy(sample, self.pixels(sample.image), fixed_generator(sample.image.stem)), sample.truth
+    def load(self, record: BoxRecord) -> tuple[np.ndarray, Boxes]:
+        return self.foggy(record, self.pixels(record.image), fixed_generator(record.image.stem)), record.truth
 
 
 class FoggedCoco(FogSource):

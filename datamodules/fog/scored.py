@@ -10,20 +10,20 @@ from faintsight.core.batches import Boxes, Detections
 from faintsight.core.errors import UserError
 from faintsight.core.files import read_json
 from faintsight.datamodules.fog.coco import is_coco, parse_coco
-from faintsight.datamodules.fog.scene import Scene, to_boxes
+from faintsight.datamodules.fog.records import BoxRecord, to_boxes
 from faintsight.datamodules.splits import comparable
 
 
-def _truth(scene: Scene, labels: dict[str, int]) -> Boxes:
+def _truth(record: BoxRecord, labels: dict[str, int]) -> Boxes:
     """The boxes as stated, neither clipped nor rounded, as other evaluators take them."""
-    boxes = np.array([labelled.box for labelled in scene.objects], float).reshape(-1, 4)
-    return to_boxes(scene.objects, boxes, labels)
+    boxes = np.array([labelled.box for labelled in record.objects], float).reshape(-1, 4)
+    return to_boxes(record.objects, boxes, labels)
 
 
-def _image_finder(scenes: dict[Any, Scene]) -> Any:
+def _image_finder(records: dict[Any, BoxRecord]) -> Any:
     by_stem = defaultdict(list)
-    for image_id, scene in scenes.items():
-        by_stem[comparable(PurePosixPath(scene.name).stem)].append(image_id)
+    for image_id, record in records.items():
+        by_stem[comparable(PurePosixPath(record.name).stem)].append(image_id)
     known: dict[str, Any] = {}
 
     def find(result: dict[str, Any]) -> Any:
@@ -32,7 +32,7 @@ def _image_finder(scenes: dict[Any, Scene]) -> Any:
             return result["image_id"]
         if name not in known:
             same = by_stem.get(comparable(PurePosixPath(name).stem), [])
-            same = [image_id for image_id in same if scenes[image_id].name.endswith(name)] if len(same) > 1 else same
+            same = [image_id for image_id in same if records[image_id].name.endswith(name)] if len(same) > 1 else same
             known[name] = same[0] if len(same) == 1 else name
         return known[name]
 
@@ -45,11 +45,11 @@ def box_pairs(predictions: Path, truth: Path) -> tuple[list[str], list[Detection
     content, results = read_json(truth), read_json(predictions)
     if not is_coco(content) or not content["annotations"] or not isinstance(results, list):
         raise UserError(f"{predictions} must be a list of COCO results, and {truth} a COCO annotation file with boxes.")
-    scenes, ids = parse_coco(content, truth)
+    records, ids = parse_coco(content, truth)
     labels: dict[Any, int] = {comparable(name): label for label, name in enumerate(ids)}
     labels |= {number: label for label, number in enumerate(ids.values())}
-    rows: dict[Any, list[Any]] = {image_id: [] for image_id in sorted(scenes)}
-    find = _image_finder(scenes)
+    rows: dict[Any, list[Any]] = {image_id: [] for image_id in sorted(records)}
+    find = _image_finder(records)
     try:
         for result in results:
             image, category = (
@@ -72,4 +72,4 @@ def box_pairs(predictions: Path, truth: Path) -> tuple[list[str], list[Detection
     detections = [
         Detections(np.hstack([t[:, :2], t[:, :2] + t[:, 2:4]]), t[:, 4], t[:, 5].astype(np.int64)) for t in tables
     ]
-    return list(ids), detections, [_truth(scenes[image_id], labels) for image_id in rows]
+    return list(ids), detections, [_truth(records[image_id], labels) for image_id in rows]

@@ -9,7 +9,7 @@ from defusedxml.ElementTree import fromstring
 from faintsight.core.errors import UserError
 from faintsight.core.files import MAX_LABEL_BYTES, read_annotation
 from faintsight.datamodules.fog.pairing import ImageIndex
-from faintsight.datamodules.fog.scene import Annotations, Labelled, Scene
+from faintsight.datamodules.fog.records import Annotations, BoxRecord, Labelled
 
 
 def _labelled(element: Element) -> Labelled:
@@ -20,7 +20,7 @@ def _labelled(element: Element) -> Labelled:
     return Labelled(name, box, ignored=(element.findtext("difficult") or "").strip().lower() in ("1", "true"))
 
 
-def _scene(path: Path, images: ImageIndex) -> Scene | None:
+def _record(path: Path, images: ImageIndex) -> BoxRecord | None:
     try:
         root = fromstring(read_annotation(path, MAX_LABEL_BYTES))
         if root.tag != "annotation":
@@ -37,14 +37,14 @@ def _scene(path: Path, images: ImageIndex) -> Scene | None:
     image = images.find(path.name, path) or images.find((root.findtext("filename") or "").strip(), path)
     if image is None:
         raise UserError(f"{path} describes an image that {images.root} lacks. Add the image, or remove this file.")
-    return Scene(images.name(image), image, path, objects, size if all(size) else None)
+    return BoxRecord(images.name(image), image, path, objects, size if all(size) else None)
 
 
 def read_voc(files: list[Path], images: ImageIndex, faults: list[str]) -> Annotations:
-    scenes = []
+    records = []
     for path in files:
         try:
-            scenes.append(_scene(path, images))
+            records.append(_record(path, images))
         except UserError as error:
             faults.append(str(error))
-    return Annotations("Pascal VOC", [scene for scene in scenes if scene], None)
+    return Annotations("Pascal VOC", [record for record in records if record], None)

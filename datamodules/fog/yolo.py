@@ -5,7 +5,7 @@ from pathlib import Path
 from faintsight.core.errors import UserError
 from faintsight.core.files import MAX_LABEL_BYTES, list_files, read_lines, read_yaml
 from faintsight.datamodules.fog.pairing import ImageIndex
-from faintsight.datamodules.fog.scene import Annotations, Labelled, Scene
+from faintsight.datamodules.fog.records import Annotations, BoxRecord, Labelled
 
 LARGEST_RELATIVE = 2.0  # Anything above is in pixels, not a box that merely leaves the frame.
 
@@ -46,14 +46,14 @@ def _labelled(line: str, path: Path, names: dict[int, str] | None) -> Labelled:
 
 
 def read_yolo(files: list[Path], images: ImageIndex, faults: list[str]) -> Annotations:
-    names, scenes = _class_names(images.root), []
+    names, records = _class_names(images.root), []
     for path in files:
         try:
             if image := images.find(path.name, path):
                 objects = [_labelled(line, path, names) for line in read_lines(path, MAX_LABEL_BYTES)]
-                scenes.append(Scene(images.name(image), image, path, objects, relative=True))
+                records.append(BoxRecord(images.name(image), image, path, objects, relative=True))
         except UserError as error:
             faults.append(str(error))
     if names is None:
-        names = {int(labelled.name): labelled.name for scene in scenes for labelled in scene.objects}
-    return Annotations("YOLO", scenes, {name: number for number, name in names.items()})
+        names = {int(labelled.name): labelled.name for record in records for labelled in record.objects}
+    return Annotations("YOLO", records, {name: number for number, name in names.items()})

@@ -10,7 +10,8 @@ from faintsight.core.errors import UserError, log, some
 from faintsight.core.files import list_files
 from faintsight.core.images import IMAGE_SUFFIXES
 from faintsight.datamodules.infrared.masks import MASK_SUFFIX, without_mask_suffix
-from faintsight.datamodules.splits import Sample, comparable, split_of_folder
+from faintsight.datamodules.records import Record
+from faintsight.datamodules.splits import comparable, split_of_folder
 
 _IMAGE_FOLDER = re.compile(r"(?:(.*)[_ -])?(?:images?|imgs?|frames?|jpegimages|org)", re.IGNORECASE)
 _MASK_FOLDER = re.compile(
@@ -20,11 +21,20 @@ _MFIRST_PAIR = re.compile(r"(training/\d+)_([12])", re.IGNORECASE)
 
 
 @dataclass
-class Frame(Sample):
+class MaskRecord(Record):
+    """An infrared frame and its mask."""
+
     mask: Path | None
+    # Set once it was inspected:
+    shape: tuple[int, ...] = ()  # height and width
+    dtype: str = "uint8"
     targets: np.ndarray = field(default_factory=lambda: np.zeros((0, 4), int))  # xyxy
     areas: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
     mask_digest: str = ""
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return (self.image, self.mask) if self.mask else (self.image,)
 
 
 def _classify(relative: Path) -> tuple[str, str]:
@@ -43,15 +53,15 @@ def _classify(relative: Path) -> tuple[str, str]:
     return ("mask" if role != "mask" and MASK_SUFFIX.search(name) else role), name
 
 
-def find_frames(root: Path, faults: list[str]) -> list[Frame]:
+def find_frames(root: Path, faults: list[str]) -> list[MaskRecord]:
     """Every frame below `root`, with the mask of the same name where there is one."""
     files = [(*_classify(path.relative_to(root)), path) for path in list_files(root, IMAGE_SUFFIXES)]
-    frames: dict[str, Frame] = {}
+    frames: dict[str, MaskRecord] = {}
     mask_names = {comparable(without_mask_suffix(name)) for role, name, _ in files if role == "mask"}
     has_image_folder = any(role == "image" for role, _, _ in files)
     for role, name, path in files:
         is_frame = role == "image" or (not role and (not has_image_folder or comparable(name) in mask_names))
-        if is_frame and (first := frames.setdefault(comparable(name), Frame(name, path, None))).image != path:
+        if is_frame and (first := frames.setdefault(comparable(name), MaskRecord(name, path, None))).image != path:
             faults.append(f"{first.image} and {path} would share one mask. Rename or remove one of them.")
     orphans = []
     for _, name, path in (file for file in files if file[0] == "mask"):

@@ -9,7 +9,8 @@ from faintsight.core.errors import DataFaults, UserError, log, some
 from faintsight.core.files import find_child, list_files
 from faintsight.core.images import IMAGE_SUFFIXES, full_scale
 from faintsight.datamodules.infrared.masks import fit_mask, read_levels, read_mask, without_mask_suffix
-from faintsight.datamodules.splits import Sample, comparable, listed
+from faintsight.datamodules.records import Record
+from faintsight.datamodules.splits import comparable, listed
 
 
 def _by_name(path: Path) -> dict[str, Path]:
@@ -42,7 +43,7 @@ def mask_pairs(
     predicted, true = _by_name(predictions), _by_name(truth)
     faults: list[str] = []
     if only:
-        names = {sample.name for sample in listed(only, [Sample(*item) for item in true.items()], truth, faults)}
+        names = {record.name for record in listed(only, [Record(*item) for item in true.items()], truth, faults)}
         predicted, true = ({name: path for name, path in own.items() if name in names} for own in (predicted, true))
     faults += [
         f"{predicted[n]} has no mask in {truth}. Add one, or remove the prediction." for n in predicted if n not in true
