@@ -1,64 +1,77 @@
-"""The files that `command=predict` writes for each task."""
+"""What `command=predict` writes for each task: the text of its tables, and its pictures."""
 
+import csv
+import io
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from faintsight.core.batches import Detections
-from faintsight.core.files import atomic, csv_rows
+from faintsight.core.files import _inert as inert
 from faintsight.core.images import write_image
 from faintsight.models.card import Card
 from faintsight.reporting import overlays
 
-# Takes an image's name, its frame number if it is a video's, and its prediction.
-Recorder = Callable[[str, int | None, Any], None]
+
+class Layout(NamedTuple):
+    """The text before a table's entries, between them and after them."""
+
+    head: str
+    separator: str = ""
+    tail: str = ""
+
+
+def _csv(rows: Iterable[Sequence[Any]]) -> str:
+    csv.writer(text := io.StringIO()).writerows(map(inert, row) for row in rows)
+    return text.getvalue()
 
 
 class PredictionFiles(ABC):
-    found: ClassVar[str]
+    """Turns one model's predictions into text and pictures.
 
-    def __init__(self, folder: Path, card: Card) -> None:
-        self.folder, self.card = folder, card
-        self.count = 0
+    Args:
+        min_score: of the boxes in the CSV file and the overlays.
+    """
+
+    tables: ClassVar[dict[str, Layout]]  # by file name
+    found: str  # what is counted
+
+    def __init__(self, card: Card, min_score: float | None = None) -> None:
+        self.card, self.min_score = card, overlays.SHOWN_SCORE if min_score is None else min_score
 
     @abstractmethod
     def overlay(self, image: np.ndarray, prediction: Any) -> np.ndarray: ...
 
     @abstractmethod
-    def tables(self) -> Any:
-        """A context that gives a Recorder. The tables appear when it ends well."""
+    def entries(self, name: str, frame: int | None, prediction: Any) -> tuple[int, list[str]]:
+        """How many objects an image or a sequence's frame has, and its text in each of `tables`."""
 
-    def write_pictures(self, name: str, image: np.ndarray, prediction: Any, overlay: bool) -> None:
+    def write_pictures(self, folder: Path, stem: str, image: np.ndarray, prediction: Any, overlay: bool) -> None:
         if overlay:
-            write_image(self.folder / "overlays" / f"{name}.jpg", self.overlay(image, prediction))
+            write_image(folder / "overlays" / f"{stem}.jpg", self.overlay(image, prediction))
 
 
 class InfraredFiles(PredictionFiles):
+    tables = {"targets.csv": Layout("image,frame,x,y,area,score,left,top,right,bottom\r\n")}
     found = "targets"
 
     def overlay(self, image: np.ndarray, prediction: Any) -> np.ndarray:
         return overlays.draw_targets(image, [target.box for target in prediction.targets])
 
-    def write_pictures(self, name: str, image: np.ndarray, prediction: Any, overlay: bool) -> None:
-        write_image(self.folder / "masks" / f"{name}.png", prediction.mask * np.uint8(255))
-        super().write_pictures(name, image, prediction, overlay)
+    def entries(self, name: str, frame: int | None, prediction: Any) -> tuple[int, list[str]]:
+        rows = [
+            (name, frame, round(x, 2), round(y, 2), area, round(score, 4), *box)
+            for x, y, area, score, box in prediction.targets
+        ]
+        return len(rows), [_csv(rows)]
 
-    @contextmanager
-    def tables(self) -> Iterator[Recorder]:
-        header = ("image", "frame", "x", "y", "area", "score", "left", "top", "right", "bottom")
-        with csv_rows(self.folder / "targets.csv", header) as append:
-
-            def record(name: str, frame: int | None, prediction: Any) -> None:
-                self.count += len(prediction.targets)
-                for x, y, area, score, box in prediction.targets:
-                    append((name, frame, round(x, 2), round(y, 2), area, round(score, 4), *box))
-
-            yield record
+    def write_pictures(self, folder: Path, stem: str, image: np.ndarray, prediction: Any, overlay: bool) -> None:
+        write_image(folder / "masks" / f"{stem}.png", prediction.mask * np.uint8(255))
+        super().write_pictures(folder, stem, image, prediction, overlay)
 
 
 def coco_results(found: Detections, class_ids: Sequence[int], **image: Any) -> list[dict[str, Any]]:
@@ -74,44 +87,32 @@ def coco_results(found: Detections, class_ids: Sequence[int], **image: Any) -> l
 
 
 class FogFiles(PredictionFiles):
-    found = f"boxes with a score of at least {overlays.SHOWN_SCORE}"
+    tables = {
+        "detections.csv": Layout("image,frame,class,score,x,y,width,height\r\n"),
+        "detections.json": Layout("[", ",\n", "]\n"),
+    }
+
+    def __init__(self, card: Card, min_score: float | None = None) -> None:
+        super().__init__(card, min_score)
+        self.found = f"boxes with a score of at least {self.min_score}"
+        self.class_names = dict(zip(card.class_ids, card.classes, strict=True))
 
     def overlay(self, image: np.ndarray, prediction: Detections) -> np.ndarray:
-        return overlays.draw_detections(image, prediction, self.card.classes)
+        return overlays.draw_detections(image, prediction, self.card.classes, self.min_score)
 
-    @contextmanager
-    def tables(self) -> Iterator[Recorder]:
-        names = dict(zip(self.card.class_ids, self.card.classes, strict=True))
-        with (
-            atomic(self.folder / "detections.json") as partial,
-            partial.open("w", encoding="utf-8") as stream,
-            csv_rows(
-                self.folder / "detections.csv", ("image", "frame", "class", "score", "x", "y", "width", "height")
-            ) as append,
-        ):
-            separator = ""
-
-            def record(name: str, frame: int | None, prediction: Detections) -> None:
-                nonlocal separator
-                stem = Path(name).stem
-                image = (
-                    {"image_id": int(stem) if stem.isdecimal() else stem}
-                    if frame is None
-                    else {"image_id": frame, "frame": frame}
-                )
-                results = coco_results(prediction, self.card.class_ids, **image, file_name=name)
-                for result in results:
-                    result["category"] = names[result["category_id"]]
-                    if result["score"] >= overlays.SHOWN_SCORE:
-                        self.count += 1
-                        append((name, frame, result["category"], result["score"], *result["bbox"]))
-                if results:
-                    stream.write(separator + json.dumps(results)[1:-1])
-                    separator = ",\n"
-
-            stream.write("[")
-            yield record
-            stream.write("]\n")
+    def entries(self, name: str, frame: int | None, prediction: Detections) -> tuple[int, list[str]]:
+        stem = Path(name).stem
+        image = (
+            {"image_id": int(stem) if stem.isdecimal() else stem}
+            if frame is None
+            else {"image_id": frame, "frame": frame}
+        )
+        results, rows = coco_results(prediction, self.card.class_ids, **image, file_name=name), []
+        for result in results:
+            result["category"] = self.class_names[result["category_id"]]
+            if result["score"] >= self.min_score:
+                rows.append((name, frame, result["category"], result["score"], *result["bbox"]))
+        return len(rows), [_csv(rows), json.dumps(results)[1:-1]]
 
 
 FILES: dict[str, type[PredictionFiles]] = {"infrared": InfraredFiles, "fog": FogFiles}
