@@ -14,7 +14,7 @@ from pydantic import (
     PositiveInt,
 )
 
-from faintsight.commands.config.compose import Values, lookup
+from faintsight.commands.config.compose import Values, lookup, updated
 from faintsight.core.errors import UserError, log
 from faintsight.core.files import flattened
 from faintsight.core.settings import Settings, refuse_unknown_keys
@@ -146,4 +146,5 @@ class RunConfig(WeightsConfig):
         )
 
     def values(self) -> Values:
-        return self.model_dump(mode="json")
+        """As plain data, without the time limit, which holds for one command only."""
+        return updated(self.model_dump(mode="json"), {"trainer.max_time": None})
