@@ -68,6 +68,7 @@ inference:  # null keeps the default, or what the weights hold
   size: null
   nms_iou: null
   max_detections: null
+  stretch: null  # whether a detector's deep images keep their contrast
   bf16: null  # by default only for predicting boxes, where the hardware has it
 
 trainer:  # any other argument of Lightning's Trainer takes a leading +

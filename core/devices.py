@@ -48,6 +48,8 @@ def pick_device(accelerator: str = "auto", index: int = 0) -> torch.device:
         if accelerator != "auto":
             raise UserError(f"This torch cannot use the GPU ({fault}). {_WHEEL_ADVICE}")
         log.warning("This torch cannot use the GPU (%s), so the CPU is used. %s", fault, _WHEEL_ADVICE)
+        # Or torch's optimisers would still ask it for its stream. Lightning has torch count GPUs that cannot run.
+        os.environ.update(CUDA_VISIBLE_DEVICES="", PYTORCH_NVML_BASED_CUDA_CHECK="0")
     if accelerator in ("auto", "gpu", "mps") and torch.backends.mps.is_available():
         return torch.device("mps")
     if accelerator not in ("auto", "cpu"):

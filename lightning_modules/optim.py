@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from pydantic import NonNegativeFloat, PositiveFloat
+from pydantic import NonNegativeFloat, PositiveFloat, field_validator
 from torch import nn
 
 from faintsight.core.errors import UserError, suggest
@@ -28,6 +28,17 @@ class OptimSettings(Settings):
     fixed_norm: ProperFraction = 0.0  # last share of the updates in which BatchNorm uses its running statistics
     ema: ProperFraction = 0.0  # decay of the averaged weights; 0 scores the raw ones
 
+    @field_validator("name")
+    @classmethod
+    def _is_known(cls, name: Any) -> Any:
+        if isinstance(name, str) and name not in (*_ADAMS, "sgd"):
+            from timm.optim import list_optimizers
+
+            known = {*_ADAMS, *map(str, list_optimizers(exclude_filters=["bnb*", "fused*"]))}
+            if name.removeprefix("lookahead_") not in known:
+                raise UserError(f"There is no optim.name={name}. {suggest(name, known)}")
+        return name
+
     def build(self, parameters: list[nn.Parameter], fused: bool | None = None) -> torch.optim.Optimizer:
         groups = [
             {"params": [p for p in parameters if p.ndim > 1], "weight_decay": self.weight_decay},
@@ -44,10 +55,6 @@ class OptimSettings(Settings):
             return _ADAMS[self.name](groups, self.lr, (self.momentum, 0.999), fused=fused)
         import timm.optim
 
-        if self.name not in (
-            known := [*_ADAMS, *map(str, timm.optim.list_optimizers(exclude_filters=["bnb*", "fused*"]))]
-        ):
-            raise UserError(f"There is no optim.name={self.name}. {suggest(self.name, known)}")
         return timm.optim.create_optimizer_v2(groups, self.name, self.lr, momentum=self.momentum)
 
     def factor(self, update: int, updates: int) -> float:

@@ -52,7 +52,7 @@ class InfraredMetrics(PerImageMetric):
     """Scores of unpadded (H, W) probability maps against boolean masks.
 
     `compute` gives `iou`, `niou`, `pd`, `fa` and `f1` at `threshold`; the curves `curve_pd`,
-    `curve_fa`, `curve_tpr` and `curve_fpr` over `thresholds`; and `image_iou` by `image_id`.
+    `curve_fa`, `curve_tpr`, `curve_fpr` and `curve_precision` over `thresholds`; and `image_iou` by `image_id`.
     Without a threshold, it takes the one of `curves` with the best IoU, and gives it as `threshold`.
     """
 
@@ -88,6 +88,7 @@ class InfraredMetrics(PerImageMetric):
             "curve_fa": fa,
             "curve_tpr": _ratio(hit, true),
             "curve_fpr": _ratio(predicted - hit, pixels - true, 0.0),
+            "curve_precision": _ratio(hit, predicted),
             "image_id": np.array(list(records)),
             "image_iou": image_iou,
         }

@@ -83,12 +83,20 @@ def resolved(composed: DictConfig, loader: Any) -> Values:
     `given` lists the keys and groups on the command line, and `written` those in the user's YAML files. Both win over
     every built-in file, whatever its place in the defaults list.
     """
+    OmegaConf.set_struct(composed, False)
     hydra, implied = HydraConfig.get(), ["implied", "sweep", *composed.get("implied", [])]
     keys = (override.partition("=")[0].lstrip("+~") for override in hydra.overrides.task)
     given, written = [key for key in keys if key not in implied], []
     settled = ["hydra", "made_for", *(key for key in given if key not in hydra.runtime.choices)]
-    for entry, file in _own_files(hydra, loader):
-        own = flattened(OmegaConf.to_container(file.config), f"{entry.package}.".lstrip("."))  # type: ignore[arg-type]
+    files = list(_own_files(hydra, loader))
+    unnamed = [entry.package for entry, file in files if "_target_" in file.config]
+    for entry, file in files:
+        section = entry.package
+        if "_target_" in file.config and unnamed.count(section) > 1 and section in ("callbacks", "logger", "augment"):
+            for key in file.config:  # They would merge into one part, so each becomes an entry named as its file.
+                composed[section].pop(key, None)
+            section += f".{Path(entry.config_path).name}"
+        own = flattened(OmegaConf.to_container(file.config), f"{section}.".lstrip("."))  # type: ignore[arg-type]
         for key, value in own.items():
             if not within(key, settled):
                 OmegaConf.update(composed, key, value, merge=False, force_add=True)

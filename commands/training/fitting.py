@@ -25,7 +25,7 @@ from faintsight.commands.networks import new_predictor, refuse_trained_images
 from faintsight.commands.outputs import claim_output
 from faintsight.commands.training.method import make_module
 from faintsight.commands.training.trainer import make_trainer, own_callbacks, validation_interval
-from faintsight.core.distributed import is_rank_zero, on_rank_zero
+from faintsight.core.distributed import is_rank_zero, on_rank_zero, world_size
 from faintsight.core.errors import UserError, suggest
 from faintsight.core.run_folder import RunFolder
 from faintsight.datamodules.base import BaseDataModule
@@ -152,7 +152,7 @@ class Fit:
             calibrate(predictor, self.data, make_trainer(cfg), cfg.trainer.limit_train_batches)
         facts = {"updates": self.trainer.global_step, "training_seconds": round(time.monotonic() - started, 1)}
         on_rank_zero(lambda: save_weights(folder.weights_file, predictor.card, predictor.network.state_dict()))
-        on_rank_zero(lambda: folder.add_facts(facts))
+        on_rank_zero(lambda: folder.add_facts(facts | {"ranks": world_size()}))
         predictor.for_inference(cfg.trainer.device)
         if not self.validates:
             return {}

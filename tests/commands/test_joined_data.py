@@ -14,7 +14,7 @@ def test_each_test_split_is_scored_apart_and_trained_on_by_no_set(cli, infrared,
     write_pairs(other / "test", range(3), first_seed=800)
     for kind in ("images", "masks"):
         shutil.copy(infrared_root / f"test/{kind}/test0.png", other / f"train/{kind}/stolen.png")
-    cli(*infrared, "data.also=[other]", "data.val_fraction=0", "trainer.max_steps=30", "optim.lr=0.03", "output=run")
+    cli(*infrared, "data.also=[other]", "data.val_fraction=0", "inference.threshold=0.01", "output=run")
     assert (
         len(read_weights(Path("run"))[0].trained_on) == json.loads(Path("run/run.json").read_text())["images"]["train"]
     )

@@ -81,7 +81,7 @@ def own(cli, tmp_path, monkeypatch, infrared):
     ],
 )
 def test_a_misfit_is_named_before_anything_is_written(own, group, text, message):
-    error = own({f"{group}/own": text}, f"{group}=own", "output=run", code=2).err
+    error = own({f"{group}/own": text}, f"{group}=own", "trainer.limit_val_batches=1", "output=run", code=2).err
     assert message in error
     assert len(error.splitlines()) <= 3
     assert not Path("run").exists()

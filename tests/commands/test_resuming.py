@@ -1,5 +1,6 @@
 """Stopping a run at any point, going on with it, and making it longer."""
 
+import csv
 import json
 import shutil
 from pathlib import Path
@@ -58,13 +59,13 @@ def test_a_run_that_is_out_of_time_says_so_and_resumes_within_its_epoch(cli, req
 def test_a_finished_run_is_extended_and_keeps_its_earlier_result(cli, request, task):
     constant = ["optim.warmup=0", "optim.final_lr=1", "optim.fixed_norm=0", NO_REPORT]
     arguments = [*request.getfixturevalue(task), *constant, *(["teachers=joint"] if task == "fog" else [])]
-    cli(*arguments, "trainer.max_steps=4", "output=run")
+    cli(*arguments, "trainer.max_steps=6", "output=run")
     short = weights("run")
     assert "give a greater value" in cli("resume=run", "trainer.max_steps=2", code=2).err
     cli("resume=run", "trainer.max_steps=7")
     cli(*arguments, "trainer.max_steps=7", "output=long")
     assert same(weights("run"), weights("long"))
-    assert same(weights("run/earlier/4"), short)
+    assert same(weights("run/earlier/6"), short)
     assert json.loads(Path("run/run.json").read_text())["updates"] == 7
     assert "finished already" in cli("resume=run").out
 
@@ -81,16 +82,15 @@ def test_a_fine_tuning_resumes_after_its_parent_and_its_list_have_moved(cli, inf
 
 
 def test_the_best_weights_are_kept_and_an_early_stop_holds_across_a_kill(cli, infrared, killed_copies):
-    # `val/pd` is at its lowest before anything is learnt, so the first validation stays the best.
-    worst_first = [f"callbacks.{name}.{key}" for name in ("best", "early_stopping") for key in ("mode=min",)]
-    arguments = [*infrared, "callbacks=[best,early_stopping]", "objective=val/iou", *worst_first, NO_REPORT]
-    cli(*arguments, "trainer.max_steps=600", "optim.lr=0.05", "trainer.check_val_every_n_epoch=4", "output=run")
-    history = [line.split(",") for line in Path("run/history.csv").read_text().splitlines()]
-    ious = [float(row[history[0].index("val/iou")] or "nan") for row in history[1:-1]]
-    ious = [iou for iou in ious if iou == iou]
+    # Seeking the lowest IoU makes an early validation the best.
+    worst_first = ["callbacks.best.mode=min", "callbacks.early_stopping.mode=min"]
+    arguments = [*infrared, "callbacks=[best,early_stopping]", *worst_first, NO_REPORT]
+    cli(*arguments, "trainer.max_steps=600", "optim.lr=0.05", "trainer.check_val_every_n_epoch=2", "output=run")
+    rows = csv.DictReader(Path("run/history.csv").read_text().splitlines())
+    ious = [float(row["val/iou"]) for row in rows if row["val/iou"]][:-1]  # The last row holds the final scores.
     assert len(ious) == 5
     assert scores("run")["val/iou"] == pytest.approx(min(ious))
-    assert torch.load("run/checkpoints/last.ckpt", weights_only=True)["global_step"] == 72
+    assert torch.load("run/checkpoints/last.ckpt", weights_only=True)["global_step"] == 36
     saved = [folder for name, folder in killed_copies.items() if name.endswith(("last.ckpt", "metrics.json"))]
     for folder in (saved[-6], saved[-1]):
         cli(f"resume={folder}")

@@ -10,6 +10,8 @@ from tests.samples import scores
 def unusable_gpu(monkeypatch):
     """One GPU is counted, and a kernel on it fails, as with an old driver."""
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    for name in ("CUDA_VISIBLE_DEVICES", "PYTORCH_NVML_BASED_CUDA_CHECK"):
+        monkeypatch.setenv(name, "1")
     for cached in (devices.cuda_fault, devices.pick_device):
         cached.cache_clear()
     yield
