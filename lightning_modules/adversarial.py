@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import torch
 from pydantic import NonNegativeFloat, PositiveInt
-from torch import Tensor
+from torch import Tensor, nn
 
 from faintsight.core.settings import Settings
 from faintsight.lightning_modules.base import BaseModule, clip_gradients
@@ -34,6 +34,10 @@ class AdversarialModule(BaseModule):
     @property
     def batches_per_update(self) -> int:
         return self.steps.accumulate_grad_batches
+
+    def scheduled_adam(self, discriminator: nn.Module, lr: float) -> dict[str, Any]:
+        """The second optimiser: Adam with the short momentum that is usual for GANs, on the run's schedule."""
+        return self.scheduled(torch.optim.Adam(discriminator.parameters(), lr, (0.5, 0.999)))
 
     def step_discriminator(self, loss: Tensor, batch_idx: int) -> None:
         """Steps past Lightning's wrapper, which would count the step and change the fp16 scale in mid-update."""

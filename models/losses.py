@@ -3,12 +3,22 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from faintsight.core.errors import UserError
 
 # Takes a network's output and a batch's targets, and returns a scalar, or scalar terms by name that are summed.
 Loss = Callable[[Any, Any], Tensor | Mapping[str, Tensor]]
+
+
+class ScheduledLoss(nn.Module):
+    """A loss that changes during training.
+
+    Attributes:
+        progress: the share of the run's updates that is done. `method=supervised` sets it before each step.
+    """
+
+    progress = 1.0
 
 
 def describe(value: Any) -> str:

@@ -1,0 +1,7 @@
+# @package _global_
+defaults:
+  - override /method: supervised
+  - override /loss: soft_iou
+  - override /optim: rival
+made_for: {model: infrared}
+model: {name: acm, width: 16, blocks: 3, size: null}

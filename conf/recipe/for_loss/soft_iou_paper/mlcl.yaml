@@ -1,0 +1,2 @@
+# @package _global_
+loss: {smoothing: 1.0e-6}

@@ -1,0 +1,4 @@
+# @package _global_
+defaults:
+  - mfeu_paper
+  - optional rival_paper: ${model}

@@ -1,0 +1,2 @@
+# @package _global_
+optim: {name: adagrad, lr: 0.05, final_lr: 2.0e-4}

@@ -1,0 +1,1 @@
+"""The published networks that MFEU-Net is compared with, and their losses."""
