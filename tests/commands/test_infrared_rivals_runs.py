@@ -1,6 +1,6 @@
 """The infrared rivals from the command line: their recipes, SLS's warm-up, and MDvsFA's method."""
 
-import json
+import csv
 from pathlib import Path
 
 import pytest
@@ -14,8 +14,8 @@ from tests.samples import TINY_INFRARED, same, scores, weights
 @pytest.fixture
 def tiny(infrared_root):
     shared = [override for override in TINY_INFRARED if not override.startswith("model.")]
-    limits = ["data.batch_size=2", "trainer.limit_val_batches=0", "trainer.limit_test_batches=1"]
-    return ["experiment=mfeu_folder", f"data.root={infrared_root}", *shared, *limits]
+    limits = [f"trainer.limit_{split}_batches={count}" for split, count in {"train": 2, "val": 0, "test": 1}.items()]
+    return ["experiment=mfeu_folder", f"data.root={infrared_root}", "data.batch_size=2", *shared, *limits]
 
 
 def config(cli, *overrides):
@@ -40,8 +40,8 @@ def test_the_paper_recipe_is_the_authors_unless_the_user_says_otherwise(cli):
 def test_sls_leaves_its_warm_up_on_mfeu_net(cli, tiny):
     sls = ("loss=sls", "loss.warmup=0.5", "trainer.log_every_n_steps=1")
     cli(*tiny, *sls, "model.widths=[4,4,4,4,8,8]", "output=run")
-    rows = map(json.loads, Path("run/history.jsonl").read_text().splitlines())
-    assert [row["train/location"] > 0 for row in rows if "train/location" in row] == [False, False, True]
+    rows = csv.DictReader(Path("run/history.csv").read_text().splitlines())
+    assert [float(row["train/location"]) > 0 for row in rows] == [False, False, True]
 
 
 def test_mdvsfa_counts_one_step_per_update_and_resumes_exactly(cli, tiny):
