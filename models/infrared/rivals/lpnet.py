@@ -30,10 +30,10 @@ def residual_chain(*widths: int) -> nn.Sequential:
     return nn.Sequential(*(block(inputs, outputs) for inputs, outputs in pairwise(widths)))
 
 
-def rising_head() -> nn.Conv2d:
-    """Scales one rectified channel. With a negative first weight, no pixel could rise above the prior."""
+def scaling_head(gain: float) -> nn.Conv2d:
+    """From one rectified channel to logits. A random first gain, if negative, would keep them below the prior."""
     head = linear_head(1)
-    nn.init.ones_(head.weight)
+    nn.init.constant_(head.weight, gain)
     return head
 
 
@@ -57,7 +57,7 @@ class PatchNetwork(nn.Module):
             nn.ReLU(inplace=True),
             residual_chain(width, width, width, 1),
             nn.MaxPool2d(2),
-            rising_head(),
+            scaling_head(1.0),
         )
 
     def forward(self, patches: Tensor) -> Tensor:
@@ -88,8 +88,9 @@ class LPNet(Rival):
         super().__init__(size)
         self.stride, self.min_max = stride, min_max
         self.features = residual_chain(1, 2 * width, 4 * width, 2 * width, FEATURES)
+        # Attention starts even. Random scores would put all of it on one pixel, and hide the rest of the frame.
         self.attention = nn.Sequential(
-            residual_chain(FEATURES, width, 2 * width, 4 * width, 2 * width, width, 1), rising_head()
+            residual_chain(FEATURES, width, 2 * width, 4 * width, 2 * width, width, 1), scaling_head(0.0)
         )
         self.patch_network = PatchNetwork(width)
 
