@@ -111,5 +111,8 @@ def read_frames(path: Path, allow_nan: bool = False) -> Iterator[Frame]:
         else:
             readers = {".npy": _array_frames, ".tif": _tiff_frames, ".tiff": _tiff_frames}
             timed = readers.get(suffix, _animation_frames)(path)
+        number = -1
         for number, (pixels, time) in enumerate(timed):
             yield Frame(checked(pixels, f"Frame {number} of {path}", allow_nan), number, time)
+        if number < 0:
+            raise OSError("it holds no frame")

@@ -15,6 +15,7 @@ from faintsight.core.files import atomic
 from faintsight.core.images import refuse_too_large
 
 DEFAULT_FPS = 25
+MAX_SIDE = 16384  # of a video that is written
 # FFmpeg picks the format by a file's content. None of these can name another file or an address, as a playlist does.
 _SELF_CONTAINED = "mov,matroska,avi,asf,flv,mpeg,mpegts,mpegvideo,m4v,h264,hevc,mjpeg,mxf,nut,ogg,yuv4mpegpipe"
 _TICK = Fraction(1, 90000)
@@ -80,8 +81,6 @@ def _decoded(container: Any, stream: Any, path: Path, interval: float) -> Iterat
             damaged |= packet.is_corrupt or any(frame.is_corrupt or frame.decode_error_flags for frame in frames)
             count += len(frames)
             yield from frames
-    if not count:
-        raise UserError(f"{path} holds no readable frame. Replace it with a whole copy, or remove it.")
     if end < stated - 1.5 * interval:
         raise UserError(f"{path} ends after {end:.2f} of its {stated:.2f} seconds. Replace it with a whole copy.")
     if damaged:
@@ -120,6 +119,10 @@ def video_frames(path: Path) -> Iterator[tuple[np.ndarray, float]]:
 
 def _add_stream(container: Any, height: int, width: int) -> Any:
     """Browsers play 4:2:0 colour. H.264 has that for even sides only, and VP9, which is slower, for any."""
+    if max(height, width) > MAX_SIDE:
+        raise UserError(
+            f"An overlay video has at most {MAX_SIDE} pixels a side, not {width}x{height}. Set overlays=false."
+        )
     if height % 2 or width % 2 or "libx264" not in av.codecs_available:
         codec, options = "libvpx-vp9", {"deadline": "realtime", "cpu-used": "8", "crf": "24", "b": "0"}
     else:
@@ -136,7 +139,10 @@ def video_writer(path: Path) -> Iterator[Callable[[np.ndarray, float | None], No
 
     The MP4 file has the size of the first frame, and appears once it is whole. It needs at least one frame.
     """
-    with atomic(path) as partial, av.open(f"file:{partial}", "w", "mp4", {"movflags": "faststart"}) as container:
+    with (
+        atomic(path) as partial,
+        av.open(f"file:{partial}", "w", "mp4", container_options={"movflags": "faststart"}) as container,
+    ):
         stream, last, reformatter = None, -1, VideoReformatter()
 
         def append(pixels: np.ndarray, seconds: float | None) -> None:

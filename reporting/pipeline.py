@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, TypeVar
 
 import numpy as np
@@ -60,10 +60,13 @@ class Pipeline:
         for source in left:
             if source.is_video or isinstance(errors.get(source), SeveralFrames):
                 errors.pop(source, None)
+                frames = read_frames(source.path, self.predictor.repairs_nan)
                 try:
-                    self.sequence(source, read_frames(source.path, self.predictor.repairs_nan))
+                    first = next(frames)
                 except UserError as error:
                     errors[source] = error
+                else:
+                    self.sequence(source, chain([first], frames))
         return sorted([*map(str, errors.values()), *(done.fault for done in self.folder.done.values() if done.fault)])
 
     def images(self, sources: Sequence[Source]) -> dict[Source, UserError]:
@@ -88,12 +91,11 @@ class Pipeline:
         return errors
 
     def sequence(self, source: Source, frames: Iterator[Frame]) -> None:
-        """A sequence that fails after its first frame is done as far as it goes, and keeps its fault."""
-        first, fault = next(frames), None
+        """There must be a first frame. A sequence that fails after it is done as far as it goes, and keeps its fault."""
+        fault = None
 
         def readable() -> Iterator[Frame]:
             nonlocal fault
-            yield first
             try:
                 yield from frames
             except UserError as error:
