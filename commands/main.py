@@ -15,7 +15,7 @@ from faintsight.commands.config.compose import CONF, Values, resolved
 from faintsight.core.errors import UserError, suggest
 from faintsight.core.terminal import telling_the_user
 
-COMMANDS = ("train", "test", "predict", "score", "check", "export", "fog", "report", "dashboard")
+COMMANDS = ("train", "test", "predict", "calibrate", "score", "check", "export", "fog", "report", "dashboard")
 
 
 def execute(values: Values) -> None:

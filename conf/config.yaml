@@ -36,7 +36,8 @@ ablation: ${hydra:runtime.choices.ablation}
 checkpoint: null  # weights to test, predict with, export or fine-tune; `shipped` is the infrared model that comes along
 resume: null  # a run to go on with
 repeat: null  # a run whose config to train again
-source: null  # of predict and fog
+source: null  # of predict, calibrate and fog
+false_per_frame: null  # of calibrate
 predictions: null  # of score
 truth: null  # of score
 runs: null  # of report
@@ -65,6 +66,10 @@ inference:  # null keeps the default, or what the weights hold
   threshold: null
   tile: null
   flips: null
+  polarity: null  # of infrared targets: bright, dark or both
+  min_area: null  # pixels
+  max_area: null
+  robust: null  # whether palettes, borders and bad pixels are dealt with before an infrared frame is standardised
   size: null
   nms_iou: null
   max_detections: null

@@ -10,7 +10,16 @@ from faintsight.models.infrared.blobs import Blobs, find_blobs, mask_blobs
 
 MATCH_DISTANCE = 3.0
 CURVE_THRESHOLDS = (0.01, *(step / 20 for step in range(1, 20)), 0.99, 0.999)
-COUNTS = ("hit_pixels", "predicted_pixels", "target_pixels", "pixels", "found", "targets", "false_pixels")
+COUNTS = (
+    "hit_pixels",
+    "predicted_pixels",
+    "target_pixels",
+    "pixels",
+    "found",
+    "targets",
+    "false_pixels",
+    "false_targets",
+)
 
 
 def match(targets: Blobs, blobs: Blobs) -> np.ndarray:
@@ -40,6 +49,7 @@ def count(probabilities: np.ndarray, mask: np.ndarray, thresholds: np.ndarray) -
         np.bincount(blobs.level, matched, levels),
         len(targets.areas),
         np.bincount(blobs.level, blobs.areas * ~matched, levels),
+        np.bincount(blobs.level, ~matched, levels),
     )
     return np.stack(np.broadcast_arrays(*columns), axis=1)
 
@@ -51,7 +61,7 @@ def _ratio(part: np.ndarray, whole: np.ndarray, if_empty: float = 1.0) -> np.nda
 class InfraredMetrics(PerImageMetric):
     """Scores of unpadded (H, W) probability maps against boolean masks.
 
-    `compute` gives `iou`, `niou`, `pd`, `fa` and `f1` at `threshold`; the curves `curve_pd`,
+    `compute` gives `iou`, `niou`, `pd`, `fa`, `false_per_frame` and `f1` at `threshold`; the curves `curve_pd`,
     `curve_fa`, `curve_tpr`, `curve_fpr` and `curve_precision` over `thresholds`; and `image_iou` by `image_id`.
     Without a threshold, it takes the one of `curves` with the best IoU, and gives it as `threshold`.
     """
@@ -70,7 +80,7 @@ class InfraredMetrics(PerImageMetric):
     def compute(self) -> Results:
         records = self.records()
         table = np.array(list(records.values())).reshape(len(records), len(self.thresholds), len(COUNTS))
-        hit, predicted, true, pixels, found, targets, false = table.sum(0).T
+        hit, predicted, true, pixels, found, targets, false, false_targets = table.sum(0).T
         iou = _ratio(hit, predicted + true - hit)
         level = int(iou.argmax() if self.threshold is None else np.searchsorted(self.thresholds, self.threshold))
         image_hit, image_predicted, image_true = table[:, level, :3].T
@@ -82,6 +92,7 @@ class InfraredMetrics(PerImageMetric):
             "niou": image_iou.mean(),
             "pd": pd[level],
             "fa": fa[level],
+            "false_per_frame": false_targets[level] / max(len(records), 1),
             "f1": _ratio(2 * hit, predicted + true)[level],
             "thresholds": self.thresholds,
             "curve_pd": pd,

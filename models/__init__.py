@@ -56,7 +56,7 @@ def create_model(
         task="fog" if classes else "infrared",
         network=name,
         arguments=arguments,
-        inference=({"stretch": True} if classes else {}) | dict(inference or {}),
+        inference={"stretch" if classes else "robust": True} | dict(inference or {}),
         classes=list(classes),
         class_ids=list(range(1, len(classes) + 1)),
     )

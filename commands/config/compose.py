@@ -87,7 +87,11 @@ def resolved(composed: DictConfig, loader: Any) -> Values:
     hydra, implied = HydraConfig.get(), ["implied", "sweep", *composed.get("implied", [])]
     keys = (override.partition("=")[0].lstrip("+~") for override in hydra.overrides.task)
     given, written = [key for key in keys if key not in implied], []
-    settled = ["hydra", "made_for", *(key for key in given if key not in hydra.runtime.choices)]
+    settled = [
+        "hydra",
+        "made_for",
+        *(key for key in given if key not in hydra.runtime.choices and not (CONF / key).is_dir()),
+    ]
     files = list(_own_files(hydra, loader))
     unnamed = [entry.package for entry, file in files if "_target_" in file.config]
     for entry, file in files:

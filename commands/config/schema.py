@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 # Keys that say what one command works on. Any other command refuses them.
 _OPERANDS = {"source": "PATH", "predictions": "PATH", "truth": "PATH", "runs": "DIR", "checkpoint": "RUN"}
-_OPERANDS |= dict.fromkeys(("resume", "repeat", "overlays", "callbacks", "logger"), "")
+_OPERANDS |= {"false_per_frame": "RATE"} | dict.fromkeys(("resume", "repeat", "overlays", "callbacks", "logger"), "")
 
 
 def _duration(value: Any) -> Any:

@@ -21,6 +21,7 @@ def _from_version_1(stored: Values) -> Values:
     method = "three_encoder" if stored["model"]["name"] == "three_encoder" else "supervised"
     built_in = read_yaml(CONF / "method" / f"{method}.yaml")
     changes = {"method": built_in.get("method", built_in), "objective": f"val/{HEADLINES[stored['task']]}"}
+    changes["inference.robust" if stored["task"] == "infrared" else "inference.stretch"] = False
     if stored["task"] == "infrared":
         changes["loss._target_"] = read_yaml(CONF / "loss/dice_focal.yaml")["loss"]["_target_"]
     elif method == "supervised":

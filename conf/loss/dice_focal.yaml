@@ -6,3 +6,4 @@ loss:
   gamma: 0.0
   focal_over: targets
   side_weight: 0.3
+  peak_weight: 0.0

@@ -11,3 +11,5 @@ model:
   attention: true
   convs: 2
   side_outputs: 0
+  high_pass: false
+  antialias: false

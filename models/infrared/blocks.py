@@ -11,6 +11,22 @@ def halve(maps: Tensor) -> Tensor:
     return F.max_pool2d(maps, 2, ceil_mode=True)
 
 
+def halve_smoothly(maps: Tensor) -> Tensor:
+    """Max-pooling at every offset, then the mean of those, so that a shift by one pixel changes little."""
+    return F.avg_pool2d(F.max_pool2d(maps, 2, 1), 2, ceil_mode=True)
+
+
+def local_contrast(frames: Tensor) -> Tensor:
+    """(B, 1, H, W) frames less their background, in units of the clutter within some 20 pixels."""
+
+    def smooth(maps: Tensor, cell: int, cells: int) -> Tensor:
+        coarse = F.avg_pool2d(F.avg_pool2d(maps, cell, ceil_mode=True), cells, 1, cells // 2, count_include_pad=False)
+        return resize_like(coarse, maps)
+
+    detail = frames - smooth(frames, 2, 7)
+    return detail / (2 * smooth(detail.abs(), 8, 5) + 0.01)
+
+
 class Residual(nn.Module):
     """ResNet's basic layer, with `convs` convolutions on its branch. With `joins`, that also reads a second map."""
 

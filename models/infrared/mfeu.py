@@ -7,7 +7,7 @@ from pydantic import Field, PositiveFloat, PositiveInt, validate_call
 from torch import Tensor, nn
 
 from faintsight.models.infrared.attention import MCSAM
-from faintsight.models.infrared.blocks import RSU, Block, Inception, Residual, halve
+from faintsight.models.infrared.blocks import RSU, Block, Inception, Residual, halve, halve_smoothly, local_contrast
 from faintsight.models.layers import PRIOR_LOGIT, resize_like
 from faintsight.models.predictor import STRIDE
 
@@ -25,6 +25,8 @@ class MFEUNet(nn.Module):
         side_outputs: coarser decoder stages that get a head, and so a loss, of their own.
         reach: how many pixels to each side MCSAM's channel attention pools; without it, the whole input.
         knee: standard deviations beyond which the input is compressed, by an inverse hyperbolic sine.
+        high_pass: whether the input gains a channel of local contrast, which is computed in float32.
+        antialias: whether maps are blurred as the encoder halves them.
     """
 
     @validate_call
@@ -37,9 +39,11 @@ class MFEUNet(nn.Module):
         side_outputs: Annotated[int, Field(ge=0, le=5)] = 0,
         reach: Annotated[int, Field(gt=0, multiple_of=STRIDE)] | None = None,
         knee: PositiveFloat | None = None,
+        high_pass: bool = False,
+        antialias: bool = False,
     ) -> None:
         super().__init__()
-        self.knee = knee
+        self.knee, self.high_pass, self.halve = knee, high_pass, halve_smoothly if antialias else halve
 
         def block(stage: int, inputs: int) -> Block:
             width = widths[stage]
@@ -51,7 +55,7 @@ class MFEUNet(nn.Module):
             weighting = MCSAM(width, STRIDE >> stage, reach and reach // STRIDE) if attention else nn.Identity()
             return Block(inputs, width, inner, weighting)
 
-        self.encoder = nn.ModuleList(block(stage, inputs) for stage, inputs in enumerate([1, *widths[:-1]]))
+        self.encoder = nn.ModuleList(block(stage, inputs) for stage, inputs in enumerate([1 + high_pass, *widths[:-1]]))
         self.merge = nn.Sequential(Residual(widths[-1], convs, kernel=1), Residual(widths[-1], convs, kernel=1))
         below = [*widths[1:], widths[-1]]
         self.decoder = nn.ModuleList(block(stage, widths[stage] + below[stage]) for stage in range(6))
@@ -68,11 +72,13 @@ class MFEUNet(nn.Module):
         Returns:
             Logits: first (B, 1, H, W), then the side outputs, each half the size of the one before.
         """
+        if self.high_pass:
+            frames = torch.cat([frames, local_contrast(frames)], dim=1).contiguous(memory_format=torch.channels_last)
         if self.knee:
             frames = self.knee * torch.asinh(frames / self.knee)
         skips: list[Tensor] = []
         for block in self.encoder:
-            skips.append(block(halve(skips[-1]) if skips else frames))
+            skips.append(block(self.halve(skips[-1]) if skips else frames))
         maps = self.merge(skips[-1])
         logits = []
         for stage in reversed(range(6)):

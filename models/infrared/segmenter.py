@@ -4,30 +4,56 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import cv2
 import numpy as np
 import torch
-from pydantic import Field
+from pydantic import Field, PositiveInt, model_validator
 from torch import Tensor, nn
 
-from faintsight.core.errors import UserError
-from faintsight.core.images import to_grey
+from faintsight.core.errors import UserError, log
 from faintsight.core.settings import ProperFraction, Settings
 from faintsight.models.card import Card
 from faintsight.models.inference import widen
 from faintsight.models.infrared.blobs import find_blobs
+from faintsight.models.infrared.frames import Scene, as_it_is, mended, statistics
 from faintsight.models.infrared.loss import DiceFocal
 from faintsight.models.infrared.mfeu import MFEUNet
+from faintsight.models.infrared.tiles import pad_to, spans
 from faintsight.models.losses import Loss, describe, named_terms
 from faintsight.models.predictor import STRIDE, Predictor
+
+POLARITY_CHECKS = 12  # frames without a target that are searched for a dark one
 
 
 class SegmenterSettings(Settings):
     threshold: ProperFraction = 0.5
     tile: Annotated[int, Field(ge=256, multiple_of=STRIDE)] = 1024
     flips: bool = False  # average the predictions of four mirror images
+    robust: bool = False  # mend the sensor's faults first; weights that do not state it were trained without
+    polarity: Literal["bright", "dark", "both"] = "bright"
+    min_area: PositiveInt = 1  # pixels
+    max_area: PositiveInt | None = None
+
+    @model_validator(mode="after")
+    def _areas_are_ordered(self) -> Self:
+        if self.max_area is not None and self.max_area < self.min_area:
+            raise UserError(f"inference.max_area={self.max_area} is below min_area={self.min_area}. Swap them.")
+        return self
+
+    def takes_area(self, areas: np.ndarray) -> np.ndarray:
+        return (areas >= self.min_area) & (areas <= (self.max_area or np.inf))
+
+    def scene(self, pixels: np.ndarray) -> Scene:
+        """The scene of a frame as `read_image` gives it."""
+        grey, window = mended(pixels) if self.robust else as_it_is(pixels)
+        return self.measured(grey)._replace(window=window)
+
+    def measured(self, grey: np.ndarray) -> Scene:
+        """(H, W) pixels with their statistics. Dark targets get a negative deviation, which turns them bright."""
+        floor, mean, deviation = statistics(grey, self.robust)
+        return Scene(grey, np.s_[0:, 0:], floor, mean, -deviation if self.polarity == "dark" else deviation)
 
 
 class Target(NamedTuple):
@@ -59,42 +85,7 @@ class Segmentation:
 
 def normalise(pixels: np.ndarray) -> np.ndarray:
     """(H, W) float32 luminance with mean 0 and deviation 1, so neither bit depth nor gain matters."""
-    grey = to_grey(pixels)
-    frame = grey.astype(np.float32) - np.float32(grey.min())
-    mean, deviation = (value.item() for value in cv2.meanStdDev(frame))
-    frame -= mean
-    frame /= deviation or 1.0
-    return frame
-
-
-def pad_to(frame: np.ndarray, height: int, width: int) -> np.ndarray:
-    """Mirror the frame beyond its lower and right edges until it has at least this size."""
-    below, right = max(height - frame.shape[0], 0), max(width - frame.shape[1], 0)
-    return cv2.copyMakeBorder(frame, 0, below, 0, right, cv2.BORDER_REFLECT_101)
-
-
-class Span(NamedTuple):
-    """One tile along one axis."""
-
-    read: slice
-    keep: slice  # in the frame
-    inner: slice  # `keep`, in the tile
-
-
-def spans(length: int, tile: int) -> list[Span]:
-    """Overlapping tiles of one size, on the stride's grid, whose kept parts cover the axis once."""
-    if length <= tile:
-        return [Span(slice(0, length), slice(0, length), slice(0, length))]
-    margin = max(tile // (6 * STRIDE), 2) * STRIDE  # Pixels at a tile's inner edges that only serve as context.
-    count = -(-(length - 2 * margin) // (tile - 2 * margin))
-    step = -(-(length - 2 * margin) // (count * STRIDE)) * STRIDE
-    result = []
-    for index in range(count):
-        start = index * step
-        low = start + margin if index else 0
-        high = start + step + margin if index < count - 1 else length
-        result.append(Span(slice(start, start + step + 2 * margin), slice(low, high), slice(low - start, high - start)))
-    return result
+    return SegmenterSettings().scene(pixels).standardised()
 
 
 def logit_maps(network: nn.Module, frames: Tensor) -> list[Tensor]:
@@ -120,20 +111,27 @@ class Probabilities(nn.Module):
 
 class Segmenter(Predictor[Segmentation]):
     """Takes the frame's luminance, less its mean and over its standard deviation, mirrored below and to
-    the right to multiples of 32. Pixels whose probability is above `threshold` are targets.
+    the right to multiples of 32. Pixels whose probability is above `threshold` are targets. With `robust`, a flat
+    border is cut off and dead or hot pixels and lines are filled first, and the statistics are those of the frame
+    clipped to its 1st-to-99th percentile range, widened by that range on either side. `polarity` dark negates the
+    input, and both takes the greater of the two results.
     """
 
     channels = 1
     prefers_bf16 = False  # Its 8 bits of precision would round a faint target in a 14-bit frame away.
+    repairs_nan = True
     outputs = ("probabilities",)
     settings: SegmenterSettings
 
     def __init__(self, network: nn.Module, card: Card) -> None:
         super().__init__(Probabilities(network), card)
         self.settings = SegmenterSettings.parse(card.inference, "inference")
+        self.polarity_checks = 0
 
     def for_inference(self, device: torch.device | str) -> Self:
         super().for_inference(device)
+        learnt = any(True for _ in self.parameters())  # A filter finds something in any frame.
+        self.polarity_checks = POLARITY_CHECKS if learnt and self.settings.polarity == "bright" else 0
         if self.device.type == "cpu" and isinstance(self.network, MFEUNet):
             widen(self.network)
         return self
@@ -145,7 +143,49 @@ class Segmenter(Predictor[Segmentation]):
             return named_terms(loss, maps if getattr(loss, "takes_side_outputs", False) else maps[0], targets)
 
     def predict(self, images: Sequence[np.ndarray]) -> list[Segmentation]:
-        frames = [normalise(image) for image in images]
+        results = [Segmentation(self._within_areas(own), self.settings.threshold) for own in self.probabilities(images)]
+        for image, result in zip(images, results, strict=True):
+            if self.polarity_checks > 0 and not result.mask.any():
+                self._check_polarity(image)
+        return results
+
+    def probabilities(self, images: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """An (H, W) float32 map for each image, before the threshold and the limits on area. A border gets 0."""
+        scenes = [self.settings.scene(image) for image in images]
+        frames = [scene.standardised() for scene in scenes]
+        maps = self._tiled(frames)
+        if self.settings.polarity == "both":
+            maps = list(map(np.maximum, maps, self._tiled([-frame for frame in frames])))
+        results = [np.zeros(image.shape[:2], np.float32) for image in images]
+        for result, scene, own in zip(results, scenes, maps, strict=True):
+            result[scene.window] = own
+        return results
+
+    def _within_areas(self, probabilities: np.ndarray) -> np.ndarray:
+        if self.settings.min_area == 1 and self.settings.max_area is None:
+            return probabilities
+        mask = (probabilities > self.settings.threshold).view(np.uint8)
+        _, numbers, stats, _ = cv2.connectedComponentsWithStats(mask, connectivity=8)
+        kept = self.settings.takes_area(stats[:, cv2.CC_STAT_AREA])
+        kept[0] = True  # the background
+        return probabilities * kept[numbers]
+
+    def _check_polarity(self, image: np.ndarray) -> None:
+        """Tell the user, once, if the darkest spot of a frame without targets would be a target in the negative."""
+        self.polarity_checks -= 1
+        frame = self.settings.scene(image).standardised()
+        contrast = cv2.blur(frame, (3, 3)) - cv2.blur(frame, (21, 21))
+        darkest, brightest, (column, row), _ = cv2.minMaxLoc(contrast)
+        around = -frame[max(row - 64, 0) : row + 64, max(column - 64, 0) : column + 64]
+        if -darkest > brightest and self._tiled([around])[0].max() > self.settings.threshold:
+            self.polarity_checks = 0
+            log.warning(
+                "A frame has no bright target but a dark one, so it seems to be black-hot. To find those, set "
+                "inference.polarity=dark, or both."
+            )
+
+    def _tiled(self, frames: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """The network's probabilities for standardised frames of any size."""
         results = [np.empty_like(frame) for frame in frames]
         tiles, places = [], []
         for frame, result in zip(frames, results, strict=True):
@@ -159,4 +199,4 @@ class Segmenter(Predictor[Segmentation]):
             for (place, rows, columns), (output,) in zip(places, outputs, strict=True):
                 share = np.flip(output[0].cpu().numpy(), axes)[rows, columns] / len(mirrors)
                 place[:] = place + share if number else share
-        return [Segmentation(result, self.settings.threshold) for result in results]
+        return results

@@ -35,7 +35,7 @@ def test_the_run_folder_is_whole_and_the_network_has_learnt(infrared_run):
     }
     assert all((infrared_run / name).stat().st_size for name in expected)
     assert set(scores(infrared_run)) == {
-        f"{split}/{name}" for split in ("val", "test") for name in ("iou", "niou", "pd", "fa", "f1")
+        f"{split}/{name}" for split in ("val", "test") for name in ("iou", "niou", "pd", "fa", "f1", "false_per_frame")
     }
     assert scores(infrared_run)["test/iou"] > 0.8
     assert set(re.findall(r'src="(\w+):', (infrared_run / "report.html").read_text())) == {"data"}

@@ -12,7 +12,8 @@ from faintsight.models.inference import folded, widen
 from faintsight.models.infrared.attention import MCSAM
 from faintsight.models.infrared.loss import DiceFocal
 from faintsight.models.infrared.mfeu import MFEUNet
-from faintsight.models.infrared.segmenter import Segmenter, normalise, spans
+from faintsight.models.infrared.segmenter import Segmenter, normalise
+from faintsight.models.infrared.tiles import spans
 
 
 @pytest.mark.parametrize("options", [{}, {"body": "rsurd"}, {"body": "resnet"}, {"attention": False}])

@@ -1,4 +1,13 @@
 # @package _global_
 objective: val/iou  # what callbacks=[best,early_stopping] and Optuna go by
 compile: null  # a mode of torch.compile: default, or reduce-overhead for CUDA graphs
-augment: {size: 256, resize: false, on_target: 0.6, zoom: 0.0, flips: true, contrast: 0.0, brightness: 0.0}
+augment:
+  size: 256
+  resize: false
+  on_target: 0.6
+  zoom: 0.0
+  flips: true
+  contrast: 0.0
+  brightness: 0.0
+  generated: 0.0
+  faults: 0.0

@@ -1,0 +1,77 @@
+"""The infrared training set: standardised crops with their masks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+
+from faintsight.core.batches import SegBatch
+from faintsight.datamodules.datasets import Entry, TrainingSet
+from faintsight.datamodules.infrared.augment import Augmenter, LabelledFrame
+from faintsight.datamodules.transforms import apply_transforms
+from faintsight.models.infrared.blobs import mask_blobs
+from faintsight.models.infrared.frames import Scene
+from faintsight.models.infrared.segmenter import SegmenterSettings
+
+FALSE_ALARMS = 6  # kept of each frame
+
+
+def _stack(crops: Sequence[np.ndarray]) -> Tensor:
+    return torch.from_numpy(np.stack(crops))[:, None].float()
+
+
+@dataclass
+class InfraredCrops(TrainingSet):
+    """Crops of frames that are standardised as `inference` says.
+
+    Attributes:
+        false_alarms: (frames, FALSE_ALARMS, 2) xy, or -1. HardCrops fills it, and loader workers share it.
+    """
+
+    augmenter: Augmenter
+    inference: SegmenterSettings
+
+    def __post_init__(self) -> None:
+        self.false_alarms = torch.full((len(self), FALSE_ALARMS, 2), -1).share_memory_()
+        self._rows = {id(record): row for row, (_, record) in enumerate(self.entries)}
+        self._scenes: dict[int, Scene] = {}  # the statistics of frames that needed no mending, without their pixels
+
+    def _scene(self, row: int, frame: np.ndarray) -> Scene:
+        if known := self._scenes.get(row):
+            return known._replace(pixels=frame[known.window])
+        scene = self.inference.scene(frame)
+        if np.array_equal(scene.pixels, frame[scene.window]):
+            self._scenes[row] = scene._replace(pixels=np.empty(0))
+        return scene
+
+    def _transformed(self, scene: Scene, mask: np.ndarray, rng: np.random.Generator) -> LabelledFrame:
+        frame = cv2.normalize(scene.pixels, np.empty(0), 0, 1, cv2.NORM_MINMAX, cv2.CV_32F).clip(0, 1)
+        frame, mask = apply_transforms(self.transforms, frame, mask, int(rng.integers(1 << 32)))
+        mask = np.ascontiguousarray(mask > 0)
+        return LabelledFrame(self.inference.measured(frame).standardised(), mask, mask_blobs(mask).boxes)
+
+    def _crop(
+        self, scene: Scene, mask: np.ndarray, targets: np.ndarray, false_alarms: np.ndarray, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A standardised crop and its mask. The labels are in the whole frame's pixels."""
+        mask, corner = mask[scene.window], np.array([span.start for span in scene.window[::-1]])
+        if self.transforms:
+            return self.augmenter(self._transformed(scene, mask, rng), rng)
+        labelled = LabelledFrame(scene.standardised(), mask, targets - np.tile(corner, 2), false_alarms - corner)
+        return self.augmenter(labelled, rng)
+
+    def labelled_batch(self, drawn: Sequence[tuple[Entry, np.random.Generator]]) -> SegBatch:
+        crops = []
+        for (source, record), rng in drawn:
+            row, (frame, mask) = self._rows[id(record)], source.load(record)
+            places = self.false_alarms[row].numpy()
+            crops.append(self._crop(self._scene(row, frame), mask, record.targets, places[places[:, 0] >= 0], rng))
+        return SegBatch(_stack([frame for frame, _ in crops]), _stack([mask for _, mask in crops]))
+
+    def unlabelled_batch(self, drawn: Sequence[tuple[np.ndarray, np.random.Generator]]) -> Tensor:
+        nothing = np.zeros((0, 4), int), np.zeros((0, 2), int)
+        scenes = ((self.inference.scene(image), np.zeros(image.shape[:2], bool), rng) for image, rng in drawn)
+        return _stack([self._crop(scene, mask, *nothing, rng)[0] for scene, mask, rng in scenes])
