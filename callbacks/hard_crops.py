@@ -12,6 +12,7 @@ from faintsight.core.errors import UserError
 from faintsight.models.infrared.blobs import find_blobs
 
 DOUBT = np.array([0.02], np.float32)  # A training frame has few real false alarms, so near ones count too.
+KEPT = 6  # places in each frame
 CHUNK = 16
 
 
@@ -27,13 +28,13 @@ class HardCrops(pl.Callback):
     @validate_call
     def __init__(self, rounds: PositiveInt = 2) -> None:
         self.rounds, self.done = rounds, 0
-        self.places: torch.Tensor | None = None
+        self.places = torch.empty(0)
 
-    def on_train_epoch_start(self, trainer: Any, pl_module: Any) -> None:
-        if not hasattr(crops := trainer.train_dataloader.dataset, "false_alarms"):
+    def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:
+        if not hasattr(data := trainer.datamodule, "false_alarms"):
             raise UserError("callbacks=hard_crops is for the infrared task. Leave it out.")
-        if self.places is not None:
-            crops.false_alarms.copy_(self.places)
+        if stage == "fit":  # Loader workers share the tensor, so it is only ever changed in place.
+            self.places = data.false_alarms = torch.full((data.counts()["train"], KEPT, 2), -1).share_memory_()
 
     def on_train_epoch_end(self, trainer: Any, pl_module: Any) -> None:
         due = min(trainer.global_step * (self.rounds + 1) // pl_module.total_updates, self.rounds)
@@ -45,14 +46,14 @@ class HardCrops(pl.Callback):
         predictor, modes = pl_module.predictor, [(layer, layer.training) for layer in pl_module.predictor.modules()]
         pl_module.share_buffers()
         predictor.eval()
-        self.places = crops.false_alarms.fill_(-1)
+        self.places.fill_(-1)
         for start in range(0, len(crops), CHUNK):
             images, masks = zip(
                 *(source.load(record) for source, record in crops.entries[start : start + CHUNK]), strict=True
             )
             with torch.compiler.set_stance("force_eager"):
                 results = predictor.predict(images)
-            for own, result, mask in zip(crops.false_alarms[start:], results, masks, strict=False):
+            for own, result, mask in zip(self.places[start:], results, masks, strict=False):
                 away = cv2.dilate(mask.view(np.uint8), np.ones((9, 9), np.uint8)) == 0
                 blobs = find_blobs(result.probabilities * away, DOUBT)
                 strongest = blobs.centroids[np.argsort(-blobs.peaks)[: len(own)], ::-1]
@@ -61,7 +62,9 @@ class HardCrops(pl.Callback):
             layer.training = training
 
     def state_dict(self) -> dict[str, Any]:
-        return {"done": self.done, "places": self.places}
+        return {"done": self.done, "places": self.places.clone()}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self.done, self.places = state_dict["done"], state_dict["places"]
+        self.done = state_dict["done"]
+        if self.places.numel():
+            self.places.copy_(state_dict["places"])

@@ -16,8 +16,6 @@ from faintsight.models.infrared.blobs import mask_blobs
 from faintsight.models.infrared.frames import Scene
 from faintsight.models.infrared.segmenter import SegmenterSettings
 
-FALSE_ALARMS = 6  # kept of each frame
-
 
 def _stack(crops: Sequence[np.ndarray]) -> Tensor:
     return torch.from_numpy(np.stack(crops))[:, None].float()
@@ -28,14 +26,14 @@ class InfraredCrops(TrainingSet):
     """Crops of frames that are standardised as `inference` says.
 
     Attributes:
-        false_alarms: (frames, FALSE_ALARMS, 2) xy, or -1. HardCrops fills it, and loader workers share it.
+        false_alarms: (frames, N, 2) xy of places to crop at, or -1.
     """
 
     augmenter: Augmenter
     inference: SegmenterSettings
+    false_alarms: Tensor | None = None
 
     def __post_init__(self) -> None:
-        self.false_alarms = torch.full((len(self), FALSE_ALARMS, 2), -1).share_memory_()
         self._rows = {id(record): row for row, (_, record) in enumerate(self.entries)}
         self._scenes: dict[int, Scene] = {}  # the statistics of frames that needed no mending, without their pixels
 
@@ -67,7 +65,7 @@ class InfraredCrops(TrainingSet):
         crops = []
         for (source, record), rng in drawn:
             row, (frame, mask) = self._rows[id(record)], source.load(record)
-            places = self.false_alarms[row].numpy()
+            places = np.zeros((0, 2), int) if self.false_alarms is None else self.false_alarms[row].numpy()
             crops.append(self._crop(self._scene(row, frame), mask, record.targets, places[places[:, 0] >= 0], rng))
         return SegBatch(_stack([frame for frame, _ in crops]), _stack([mask for _, mask in crops]))
 

@@ -1,5 +1,7 @@
 """Batches of infrared frames and masks."""
 
+from torch import Tensor
+
 from faintsight.core.batches import RequiredViews
 from faintsight.core.images import to_grey
 from faintsight.datamodules.base import BaseDataModule
@@ -21,10 +23,13 @@ class InfraredDataModule(BaseDataModule):
     source_settings = SourceSettings
     augment_settings = AugmentSettings
     convert = staticmethod(to_grey)
+    false_alarms: Tensor | None = None  # set by HardCrops
 
     def training_set(self, views: RequiredViews) -> InfraredCrops:
         labelled = entries(list(self.sources.values()), "train")
         predictor = getattr(self.trainer and self.trainer.lightning_module, "predictor", None)
         inference = SegmenterSettings(robust=True) if predictor is None else predictor.settings
         augmenter = Augmenter(self.augment)
-        return InfraredCrops(labelled, list(self.unlabelled), self.transforms, self.seed, augmenter, inference)
+        return InfraredCrops(
+            labelled, list(self.unlabelled), self.transforms, self.seed, augmenter, inference, self.false_alarms
+        )
