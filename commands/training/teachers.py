@@ -32,6 +32,13 @@ def provide_teachers(student: Fit) -> None:
         trained[teacher.name] = _trained(teacher, student, start, store)
     student.module.load_teachers({name: read_weights(file)[1] for name, file in trained.items()})
 
+    def record_updates() -> None:
+        """Teachers that other runs share count in full for each, so that a table can compare budgets."""
+        updates = sum(RunFolder(file.parent).read_facts()["updates"] for file in trained.values())
+        student.folder.add_facts({"teacher_updates": updates})
+
+    on_rank_zero(record_updates)
+
 
 def _trained(teacher: Teacher, student: Fit, start: Path | None, store: Path) -> Path:
     """A teacher's weights file. Its folder is named by its settings, its data and the weights that it starts from."""

@@ -1,8 +1,9 @@
 # @package _global_
+# torchvision's Faster R-CNN.
 defaults:
   - override /method: supervised
   - override /loss: head
-  - override /optim: detector
+  - override /optim: two_stage
 made_for: {model: fog}
 model:
   name: faster_rcnn
@@ -10,3 +11,4 @@ model:
   pretrained: ${on_demo:false,true}
   width: 256
   anchor: 4
+  coarse_levels: true

@@ -1,8 +1,9 @@
 # @package _global_
+# torchvision's RetinaNet.
 defaults:
   - override /method: supervised
   - override /loss: head
-  - override /optim: detector
+  - override /optim: one_stage
 made_for: {model: fog}
 model:
   name: retinanet
@@ -10,3 +11,4 @@ model:
   pretrained: ${on_demo:false,true}
   width: 256
   anchor: 2
+  coarse_levels: true

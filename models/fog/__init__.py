@@ -6,4 +6,11 @@ NETWORKS = {
     "faster_rcnn": "standard:FasterRCNN",
     "retinanet": "standard:RetinaNet",
     "fcos": "standard:FCOS",
+    "gfl": "rivals.gfl:GFL",
+    "vfnet": "rivals.vfnet:VFNet",
+    "paa": "rivals.paa:PAA",
+    "sabl": "rivals.sabl:SABL",
+    "libra_rcnn": "rivals.libra:LibraRCNN",
+    "cpm_rcnn": "rivals.cpm:CPMRCNN",
+    "cst_da": "rivals.two_stage:BoxRegressionRCNN",
 }

@@ -46,7 +46,7 @@ class AnchorHead(nn.Module):
         raw, boxes = self._raw_and_boxes(levels)
         return boxes, raw[..., 4:5].sigmoid() * raw[..., 5:].softmax(-1)
 
-    def _responsible(self, levels: list[Tensor], boxes: Tensor) -> tuple[Tensor, Tensor]:
+    def _assign_anchors(self, levels: list[Tensor], boxes: Tensor) -> tuple[Tensor, Tensor]:
         """For (B, N, 4) objects, the slot of the best-fitting anchor and the four numbers it should predict."""
         centres, sizes = centres_and_sizes(boxes)
         anchors = self.anchors.flatten(0, 1)
@@ -64,7 +64,7 @@ class AnchorHead(nn.Module):
     def loss(self, levels: list[Tensor], targets: BoxTargets) -> dict[str, Tensor]:
         """Sums over cells, as the paper writes them, averaged over the batch."""
         raw, boxes = self._raw_and_boxes(levels)
-        slots, wanted = self._responsible(levels, targets.boxes)
+        slots, wanted = self._assign_anchors(levels, targets.boxes)
         numbers = torch.where(targets.real, torch.arange(slots.shape[1], device=slots.device), -1)
         owners = slots.new_full(raw.shape[:2], -1).scatter_reduce_(1, slots, numbers, "amax")
         served = targets.real & (owners.gather(1, slots) == numbers)  # Of two objects in one slot, the later.

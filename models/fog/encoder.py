@@ -19,8 +19,8 @@ def _backbone(name: str, strides: tuple[int, ...], **arguments: Any) -> Any:
     with torch.device("meta"):
         stages: Any = timm.create_model(name.partition(".")[0], features_only=True).feature_info
     index = {stage["reduction"]: number for number, stage in enumerate(stages.info)}
-    if not set(STRIDES) <= index.keys():
-        raise UserError(f"model.backbone={name} has no maps at strides 8, 16 and 32. Choose a CNN such as resnet50.")
+    if missing := sorted({*STRIDES, *strides} - index.keys()):
+        raise UserError(f"model.backbone={name} has no maps at strides {missing}. Choose a CNN such as resnet50.")
     return timm.create_model(name, features_only=True, out_indices=[index[stride] for stride in strides], **arguments)
 
 

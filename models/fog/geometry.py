@@ -1,5 +1,8 @@
 """Batched arithmetic on xyxy boxes and on the cells of a pyramid. All functions broadcast."""
 
+import math
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
@@ -7,6 +10,8 @@ from faintsight.core.batches import BoxTargets
 from faintsight.models.fog.encoder import STRIDES
 
 EPSILON = 1e-7
+ASPECT_RATIOS = (0.5, 1.0, 2.0)
+MAX_LOG_RATIO = math.log(1000 / 16)  # of a decoded side to its anchor's, as in Faster R-CNN
 
 
 def corners(centres: Tensor, sizes: Tensor) -> Tensor:
@@ -36,10 +41,42 @@ def generalised_iou(first: Tensor, second: Tensor) -> Tensor:
     return overlap / union - 1 + union / (sides[..., 0] * sides[..., 1] + EPSILON)
 
 
-def cells(levels: list[Tensor]) -> tuple[Tensor, Tensor]:
+def to_deltas(boxes: Tensor, anchors: Tensor) -> Tensor:
+    """Faster R-CNN's box coding: the centre's shift in anchor sides, and the log ratios of the sides."""
+    (centres, sizes), (anchor_centres, anchor_sizes) = centres_and_sizes(boxes), centres_and_sizes(anchors)
+    sizes, anchor_sizes = sizes.clamp(min=0.01), anchor_sizes.clamp(min=0.01)  # Padding has no size.
+    return torch.cat([(centres - anchor_centres) / anchor_sizes, (sizes / anchor_sizes).log()], dim=-1)
+
+
+def from_deltas(deltas: Tensor, anchors: Tensor) -> Tensor:
+    """The inverse of `to_deltas`."""
+    centres, sizes = centres_and_sizes(anchors)
+    return corners(centres + deltas[..., :2] * sizes, deltas[..., 2:].clamp(max=MAX_LOG_RATIO).exp() * sizes)
+
+
+def to_distances(boxes: Tensor, points: Tensor) -> Tensor:
+    """The distances from points to the left, top, right and bottom sides, which are positive inside a box."""
+    return torch.cat([points - boxes[..., :2], boxes[..., 2:] - points], dim=-1)
+
+
+def from_distances(distances: Tensor, points: Tensor) -> Tensor:
+    """The inverse of `to_distances`."""
+    return torch.cat([points - distances[..., :2], points + distances[..., 2:]], dim=-1)
+
+
+def clip(boxes: Tensor, height: int, width: int) -> Tensor:
+    return torch.stack([boxes[..., 0::2].clamp(0, width), boxes[..., 1::2].clamp(0, height)], dim=-1).flatten(-2)
+
+
+def anchor_shapes(scales: Sequence[float]) -> Tensor:
+    """(3 × scales, 2) widths and heights: each scale at the aspect ratios 1:2, 1:1 and 2:1."""
+    return torch.tensor([[scale / ratio**0.5, scale * ratio**0.5] for scale in scales for ratio in ASPECT_RATIOS])
+
+
+def cells(levels: list[Tensor], level_strides: Sequence[int] = STRIDES) -> tuple[Tensor, Tensor]:
     """The (A, 2) centres in pixels and the (A, 1) strides of all cells, finest level first, row by row."""
     centres, strides = [], []
-    for level, stride in zip(levels, STRIDES, strict=True):
+    for level, stride in zip(levels, level_strides, strict=True):
         rows, columns = (torch.arange(side, device=level.device, dtype=torch.float32) for side in level.shape[-2:])
         grid = torch.stack(torch.meshgrid(columns, rows, indexing="xy"), dim=-1).reshape(-1, 2)
         centres.append((grid + 0.5) * stride)

@@ -8,14 +8,14 @@ from faintsight.models.layers import ConvNorm, resize_like
 
 
 def zero_init_conv(inputs: int, outputs: int) -> ConvNorm:
-    """A 1x1 convolution that adds nothing at first, so a module can join a trained network."""
+    """A 1x1 convolution and BatchNorm whose output starts at zero, so a block can join a trained network."""
     layer = ConvNorm(inputs, outputs, relu=False)
     nn.init.zeros_(layer.get_parameter("1.weight"))
     return layer
 
 
 class PositionSemanticFusion(nn.Module):
-    """Gives the stride-32 map the positions that the stride-8 map knows."""
+    """Adds the stride-8 map, under spatial attention, to the stride-32 map, under channel attention."""
 
     def __init__(self, width: int) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""The student: an encoder with its neck and head: all that is kept for inference."""
+"""The interface of all detection networks, and the fog paper's student: an encoder with its neck and head."""
 
 from abc import ABC, abstractmethod
 from pathlib import Path

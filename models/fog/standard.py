@@ -12,31 +12,20 @@ from torchvision.models import detection
 from torchvision.models.detection.anchor_utils import AnchorGenerator
 from torchvision.models.detection.image_list import ImageList
 from torchvision.models.detection.retinanet import RetinaNetHead
-from torchvision.ops import FeaturePyramidNetwork
 
 from faintsight.core.batches import BoxTargets
-from faintsight.models.fog.encoder import STRIDES, Encoder
+from faintsight.models.fog.encoder import STRIDES
+from faintsight.models.fog.geometry import ASPECT_RATIOS
 from faintsight.models.fog.network import DetectionNetwork
+from faintsight.models.fog.pyramid import CoarseLevels, Pyramid
 
-CANDIDATES = 1000  # of an image. Our own NMS and threshold follow, so torchvision's let all pass.
-LEAST_SCORE = 0.001
-RATIOS = (0.5, 1.0, 2.0)
+CANDIDATES = 1000  # per image. The predictor applies NMS and the threshold, so torchvision's are switched off.
+MIN_SCORE = 0.001
 GROUPS = 32  # of the heads' GroupNorm
 Width = Annotated[int, Field(gt=0, multiple_of=GROUPS)]
 
 
-class Pyramid(nn.Module):
-    def __init__(self, backbone: str, strides: tuple[int, ...], width: int) -> None:
-        super().__init__()
-        self.encoder, self.out_channels = Encoder(backbone, strides), width
-        self.pyramid = FeaturePyramidNetwork(self.encoder.channels, width)
-
-    def forward(self, images: Tensor) -> dict[str, Tensor]:
-        levels = self.pyramid({str(level): maps for level, maps in enumerate(self.encoder(images))})
-        return {name: maps.float() for name, maps in levels.items()}
-
-
-class Unchanged(nn.Module):
+class IdentityTransform(nn.Module):
     """In place of torchvision's resizing and normalising, which the data and the encoder have done."""
 
     def forward(self, images: Tensor, targets: Any = None) -> tuple[ImageList, Any]:
@@ -56,21 +45,29 @@ def _in_float32(outputs: Any) -> Any:
 
 
 class StandardDetector(DetectionNetwork):
-    """A feature pyramid of `width` channels, whose smallest anchors have a side of `anchor` strides."""
+    """One of torchvision's detectors on a feature pyramid of `width` channels.
+
+    Args:
+        anchor: the side of a level's smallest anchors, in strides of that level.
+        coarse_levels: whether the pyramid goes on to strides 64 and 128, whose anchors cover large objects.
+    """
 
     exportable = False
     takes_loss = False  # In training mode, torchvision's detectors give losses and no boxes.
     strides: tuple[int, ...] = STRIDES
+    coarse: CoarseLevels = "from_pyramid"
     first_label = 0
     heads: tuple[str, ...] = ("head",)
 
     @validate_call
-    def __init__(self, classes: PositiveInt, backbone: str, width: Width, anchor: PositiveFloat) -> None:
+    def __init__(
+        self, classes: PositiveInt, backbone: str, width: Width, anchor: PositiveFloat, coarse_levels: bool = False
+    ) -> None:
         super().__init__()
         self.classes = classes
-        pyramid, sides = Pyramid(backbone, self.strides, width), [anchor * stride for stride in self.strides]
-        self.detector = self.assemble(pyramid, sides)
-        self.detector.transform = Unchanged()
+        pyramid = Pyramid(backbone, self.strides, width, self.coarse if coarse_levels else None)
+        self.detector = self.assemble(pyramid, [anchor * stride for stride in pyramid.strides])
+        self.detector.transform = IdentityTransform()
         for name in self.heads:
             self.detector.get_submodule(name).register_forward_hook(lambda _, __, outputs: _in_float32(outputs))
 
@@ -96,15 +93,15 @@ class StandardDetector(DetectionNetwork):
         self.detector.backbone.encoder.load_pretrained(file)
 
 
-_ONE_STAGE = {"score_thresh": LEAST_SCORE, "nms_thresh": 1.0, "detections_per_img": CANDIDATES, "topk_candidates": 500}
+_ONE_STAGE = {"score_thresh": MIN_SCORE, "nms_thresh": 1.0, "detections_per_img": CANDIDATES, "topk_candidates": 500}
 
 
 class RetinaNet(StandardDetector):
     def assemble(self, pyramid: Pyramid, sides: list[float]) -> Any:
         sizes = [tuple(side * 2 ** (step / 3) for step in range(3)) for side in sides]
-        anchors = AnchorGenerator(sizes, [RATIOS] * len(sides))
+        anchors = AnchorGenerator(sizes, [ASPECT_RATIOS] * len(sides))
         # GroupNorm as in torchvision's second version. Without it, the head is very slow to start learning.
-        head = RetinaNetHead(pyramid.out_channels, 3 * len(RATIOS), self.classes, partial(nn.GroupNorm, GROUPS))
+        head = RetinaNetHead(pyramid.out_channels, 3 * len(ASPECT_RATIOS), self.classes, partial(nn.GroupNorm, GROUPS))
         return detection.RetinaNet(pyramid, self.classes, anchor_generator=anchors, head=head, **_ONE_STAGE)
 
 
@@ -116,6 +113,7 @@ class FCOS(StandardDetector):
 
 class FasterRCNN(StandardDetector):
     strides = (4, *STRIDES)
+    coarse: CoarseLevels = "subsampled"
     first_label = 1  # 0 is the background.
     heads = ("rpn.head", "roi_heads.box_predictor")
 
@@ -123,8 +121,8 @@ class FasterRCNN(StandardDetector):
         return detection.FasterRCNN(
             pyramid,
             self.classes + 1,
-            rpn_anchor_generator=AnchorGenerator([(side,) for side in sides], [RATIOS] * len(sides)),
-            box_score_thresh=LEAST_SCORE,
+            rpn_anchor_generator=AnchorGenerator([(side,) for side in sides], [ASPECT_RATIOS] * len(sides)),
+            box_score_thresh=MIN_SCORE,
             box_nms_thresh=1.0,
             box_detections_per_img=CANDIDATES,
         )

@@ -1,4 +1,4 @@
-"""What carries the teachers' knowledge into E: guidance (Eq. 6, 7) and the texture game (Eq. 9, 10)."""
+"""What carries the teachers' knowledge into the student: guidance (Eq. 6, 7) and the texture game (Eq. 9, 10)."""
 
 import torch
 import torch.nn.functional as F
@@ -9,7 +9,7 @@ from faintsight.models.fog.encoder import STRIDES
 
 
 def guidance(student: list[Tensor], teacher: list[Tensor]) -> Tensor:
-    """KL(p(F) || p(F^c)) with a softmax over each channel's pixels. No gradient reaches the teacher."""
+    """KL(student || teacher) with a softmax over each channel's pixels. No gradient reaches the teacher."""
     divergences = []
     for own, other in zip(student, teacher, strict=True):
         log_own, log_other = (maps.flatten(2).float().log_softmax(2) for maps in (own, other.detach()))
@@ -18,9 +18,9 @@ def guidance(student: list[Tensor], teacher: list[Tensor]) -> Tensor:
 
 
 def texture_pair(low: Tensor, high: Tensor, windows: list[tuple[int, int]]) -> tuple[Tensor, Tensor]:
-    """Stride-8 maps of E and E_h that show the same part of the scene at the same size.
+    """Stride-8 maps of the student and the high-resolution teacher that show the same region at the same size.
 
-    E_h's map is subsampled, not averaged: the discriminator would learn to spot the blur.
+    The teacher's map is subsampled, not averaged: the discriminator would learn to spot the blur.
     """
     high = high[..., ::2, ::2]
     height, width = high.shape[-2:]
@@ -56,13 +56,13 @@ class Discriminator(nn.Sequential):
 
 
 def discriminator_loss(low_logits: Tensor, high_logits: Tensor) -> tuple[Tensor, Tensor]:
-    """D's loss and its accuracy."""
+    """The discriminator's binary cross-entropy and accuracy, from its (B, 1) logits for each kind of map."""
     signed = torch.cat([-low_logits, high_logits]).float()
     return 2 * F.softplus(-signed).mean(), (signed > 0).float().mean()
 
 
 def texture_loss(low_logits: Tensor) -> Tensor:
-    """E's side of the game, in its non-saturating form."""
+    """The student's adversarial loss, in its non-saturating form."""
     return F.softplus(-low_logits.float()).mean()
 
 

@@ -1,0 +1,13 @@
+# @package _global_
+# VarifocalNet.
+defaults:
+  - override /method: supervised
+  - override /loss: head
+  - override /optim: one_stage
+made_for: {model: fog}
+model:
+  name: vfnet
+  backbone: resnet50.a1_in1k
+  pretrained: ${on_demo:false,true}
+  width: 256
+  anchor: 8

@@ -1,0 +1,2 @@
+# @package _global_
+model: {backbone: resnet18.a1_in1k, width: 96}
