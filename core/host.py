@@ -4,11 +4,14 @@ import ctypes
 import os
 import platform
 
+CORES = "FAINTSIGHT_CORES"  # the environment variable that gives a sweep's job its share
 _TRIM_THRESHOLD, _MMAP_MAX = -1, -4  # options of glibc's mallopt
 
 
 def usable_cores() -> int:
-    """Under Slurm or in a container, that is fewer than the machine has."""
+    """Under Slurm, in a container or as one of a sweep's jobs, that is fewer than the machine has."""
+    if share := os.environ.get(CORES):
+        return int(share)
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 

@@ -5,13 +5,14 @@ import multiprocessing.connection
 import os
 import signal
 import sys
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from faintsight.core.errors import log
-from faintsight.core.host import usable_cores
+from faintsight.core.host import CORES, usable_cores
 from faintsight.core.terminal import end_with_parent, shell_path
 
 MAX_CPU_JOBS = 4
@@ -58,11 +59,11 @@ def visible_gpus() -> list[str]:
 class Slots:
     """The free GPUs or, without any, the free places on the CPU."""
 
-    def __init__(self, configs: Sequence[dict[str, Any]], parallel: int | None) -> None:
+    def __init__(self, configs: Sequence[dict[str, Any]], parallel: int | None = None, jobs_per_gpu: int = 1) -> None:
         self.gpus = [] if all(cfg["trainer"]["accelerator"] == "cpu" for cfg in configs) else visible_gpus()
-        self.free = list(self.gpus)
+        self.free = Counter(self.gpus * jobs_per_gpu)
         cores = usable_cores()
-        fitting = len(self.gpus) or min(max(cores // max(map(self.devices, configs)), 1), MAX_CPU_JOBS)
+        fitting = self.free.total() or min(max(cores // max(map(self.devices, configs)), 1), MAX_CPU_JOBS)
         self.parallel = parallel or fitting
         self.threads = max(cores // min(self.parallel, len(configs)), 1)
 
@@ -75,21 +76,26 @@ class Slots:
     def take(self, cfg: dict[str, Any], running: int) -> list[str] | None:
         """The job's GPUs, or None if it must wait. One that asks for too many gets all, and says so itself."""
         count = min(self.devices(cfg), len(self.gpus))
-        if running >= self.parallel or count > len(self.free):
+        taken = [gpu for gpu, places in self.free.most_common(count) if places]
+        if running >= self.parallel or len(taken) < count:
             return None
-        taken, self.free = self.free[:count], self.free[count:]
+        self.free.subtract(taken)
         return taken
 
     def environment(self, gpus: list[str]) -> dict[str, str]:
         return {"OMP_NUM_THREADS": str(self.threads), **os.environ} | (
-            {"CUDA_VISIBLE_DEVICES": ",".join(gpus)} if gpus else {}
+            {"CUDA_VISIBLE_DEVICES": ",".join(gpus), CORES: str(self.threads * len(gpus))} if gpus else {}
         )
 
 
-def run_jobs(execute: Callable[[Any], Any], configs: Sequence[dict[str, Any]], parallel: int | None) -> list[int]:
-    """Call `execute` on each config, with its output in the sweep's `logs/`, and give the exit codes."""
+def run_jobs(execute: Callable[[Any], Any], configs: Sequence[dict[str, Any]], **places: Any) -> list[int]:
+    """Call `execute` on each config, with its output in the sweep's `logs/`, and give the exit codes.
+
+    Args:
+        places: the arguments of `Slots`.
+    """
     logs = [Path(cfg["sweep_folder"], "logs", f"{Path(cfg['output']).name}.log") for cfg in configs]
-    slots, waiting, codes = Slots(configs, parallel), list(range(len(configs))), [0] * len(configs)
+    slots, waiting, codes = Slots(configs, **places), list(range(len(configs))), [0] * len(configs)
     running: dict[Any, tuple[int, Any, list[str]]] = {}
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(PRELOADED)
@@ -109,7 +115,7 @@ def run_jobs(execute: Callable[[Any], Any], configs: Sequence[dict[str, Any]], p
             for sentinel in multiprocessing.connection.wait(list(running)):
                 job, process, gpus = running.pop(sentinel)
                 process.join()
-                slots.free += gpus
+                slots.free.update(gpus)
                 codes[job] = process.exitcode
                 if process.exitcode:
                     ending = logs[job].read_text(errors="replace").splitlines()[-LOG_LINES:]

@@ -43,13 +43,16 @@ class Muon(torch.optim.AdamW):
 
     def _update(self, weights: list[Any], lr: float, momentum: float, decay: float) -> None:
         """Step weights of one shape, and clear their gradients, so that AdamW passes them over."""
-        directions = []
         for weight in weights:
             if not (state := self.state[weight]):
                 state.update(step=torch.zeros(()), exp_avg=torch.zeros_like(weight))  # AdamW loads no state without.
-            directions.append(weight.grad.lerp(state["exp_avg"].lerp_(weight.grad, 1 - momentum), momentum))
-            weight.grad = None
-        updates = orthogonalised(torch.stack(directions).flatten(2))
+        gradients, averages = [own.grad for own in weights], [self.state[own]["exp_avg"] for own in weights]
+        torch._foreach_lerp_(averages, gradients, 1 - momentum)
+        updates = orthogonalised(torch.stack(torch._foreach_lerp(gradients, averages, momentum)).flatten(2))
         scale = lr * ADAM_RMS * max(updates.shape[1:]) ** 0.5
-        for weight, update in zip(weights, updates, strict=True):
-            weight.mul_(1 - lr * decay).sub_(update.reshape(weight.shape), alpha=scale)
+        # In the weights' own memory format, one GPU kernel steps them all.
+        updates = updates.reshape(-1, *weights[0].shape[1:]).contiguous(memory_format=torch.channels_last)
+        torch._foreach_mul_(weights, 1 - lr * decay)
+        torch._foreach_sub_(weights, updates.chunk(len(weights)), alpha=scale)
+        for weight in weights:
+            weight.grad = None

@@ -4,6 +4,7 @@ import os
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from itertools import chain
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Self, TypeVar
@@ -22,6 +23,12 @@ Prediction = TypeVar("Prediction")
 
 STRIDE = 32  # Inputs are padded to a multiple of this, so that every stage halves exactly.
 BATCH_PIXELS = {"cpu": 1 << 18, "cuda": 1 << 22}
+
+
+def _tf32(allowed: bool) -> AbstractContextManager[None]:
+    """cuDNN rounds float32 convolutions to 10 bits of precision unless it is told not to."""
+    cudnn: Any = torch.backends.cudnn
+    return nullcontext() if allowed else cudnn.flags(True, cudnn.benchmark, 10, cudnn.deterministic, allow_tf32=False)
 
 
 class Predictor(nn.Module, ABC, Generic[Prediction]):
@@ -85,7 +92,7 @@ class Predictor(nn.Module, ABC, Generic[Prediction]):
             for start in range(0, len(indices), count):
                 chosen = indices[start : start + count]
                 batch = torch.from_numpy(np.stack([inputs[index] for index in chosen])).to(device)
-                with torch.autocast(device.type, torch.bfloat16, enabled=self.bf16):
+                with torch.autocast(device.type, torch.bfloat16, enabled=self.bf16), _tf32(self.prefers_bf16):
                     outputs = self.graph(batch.permute(0, 3, 1, 2).float())
                 for index, *result in zip(chosen, *outputs, strict=True):
                     results[index] = tuple(result)

@@ -11,8 +11,8 @@ from omegaconf import DictConfig
 class SlotLauncher(Launcher):
     """Hydra imports every plugin at each start, so the work is in `commands.sweep` and `core.slots`."""
 
-    def __init__(self, parallel: int | None) -> None:
-        self.parallel = parallel
+    def __init__(self, parallel: int | None, jobs_per_gpu: int) -> None:
+        self.places = {"parallel": parallel, "jobs_per_gpu": jobs_per_gpu}
 
     def setup(self, *, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig) -> None:
         from faintsight.commands.sweep import Sweep
@@ -25,6 +25,6 @@ class SlotLauncher(Launcher):
         from faintsight.core.slots import run_jobs
 
         if not self.has_own_sweeper:
-            return self.sweep.run_trials(job_overrides, lambda configs: run_jobs(execute, configs, self.parallel))
-        codes = run_jobs(execute, [self.sweep.values(overrides) for overrides in job_overrides], self.parallel)
+            return self.sweep.run_trials(job_overrides, lambda configs: run_jobs(execute, configs, **self.places))
+        codes = run_jobs(execute, [self.sweep.values(overrides) for overrides in job_overrides], **self.places)
         return [JobReturn(status=JobStatus.FAILED if code else JobStatus.COMPLETED) for code in codes]

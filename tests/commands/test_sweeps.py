@@ -108,6 +108,15 @@ def test_jobs_fill_the_visible_gpus(monkeypatch):
     assert free.environment(["2", "3"])["CUDA_VISIBLE_DEVICES"] == "2,3"
 
 
+def test_jobs_share_gpus_evenly_and_split_the_cores(monkeypatch):
+    monkeypatch.setattr(slots, "visible_gpus", lambda: ["0", "1"])
+    monkeypatch.setenv("FAINTSIGHT_CORES", "16")
+    job = {"trainer": {"accelerator": "auto", "devices": 1}}
+    free = slots.Slots([job] * 9, jobs_per_gpu=2)
+    assert [free.take(job, running) for running in range(5)] == [["0"], ["1"], ["0"], ["1"], None]
+    assert free.environment(["1"])["FAINTSIGHT_CORES"] == "4"
+
+
 def test_a_wandb_failure_does_not_cost_the_run(cli, infrared, monkeypatch):
     monkeypatch.setattr(wandb_logger, "import_wandb", lambda: 1 / 0)
     assert "W&B failed" in cli(*infrared, "wandb.mode=offline", "output=run").out
