@@ -29,7 +29,7 @@ def workspaces(entity: str, project: str) -> dict[str, Any]:
     def lines(prefix: str, names: tuple[str, ...]) -> list[Any]:
         return [panels.LinePlot(title=f"{prefix}/{name}", x="update", y=[f"{prefix}/{name}"]) for name in names]
 
-    def workspace(task: str, shown: dict[str, tuple[str, ...]]) -> Any:
+    def workspace(task: str, keys: dict[str, tuple[str, ...]]) -> Any:
         sections: dict[str, list[Any]] = {
             "Ablations": [
                 panels.BarPlot(
@@ -39,7 +39,7 @@ def workspaces(entity: str, project: str) -> dict[str, Any]:
                     groupby_aggfunc="mean",
                     groupby_rangefunc="stddev",
                 )
-                for name in shown["scores"]
+                for name in keys["scores"]
             ],
             "λ curves": [
                 panels.ScatterPlot(
@@ -48,12 +48,12 @@ def workspaces(entity: str, project: str) -> dict[str, Any]:
                     y=panels.SummaryMetric(f"{split}/{HEADLINES[task]}"),
                     running_ymean=True,
                 )
-                for name in shown.get("lambdas", ())
+                for name in keys.get("lambdas", ())
                 for split in ("val", "test")
             ],
-            "Training": lines("train", shown["losses"]) + lines("val", shown["scores"]),
-            "GAN health": lines("train", shown.get("gan", ())),
-            "Examples": [panels.MediaBrowser(media_keys=[f"figures/{name}"]) for name in shown["figures"]],
+            "Training": lines("train", keys["losses"]) + lines("val", keys["scores"]),
+            "GAN health": lines("train", keys.get("gan", ())),
+            "Examples": [panels.MediaBrowser(media_keys=[f"figures/{name}"]) for name in keys["figures"]],
         }
         return views.Workspace(
             entity=entity,
@@ -64,4 +64,4 @@ def workspaces(entity: str, project: str) -> dict[str, Any]:
             runset_settings=views.RunsetSettings(filters=[views.Config("task") == task]),
         )
 
-    return {task: workspace(task, shown) for task, shown in _TASKS.items()}
+    return {task: workspace(task, keys) for task, keys in _TASKS.items()}

@@ -1,32 +1,42 @@
 """What a report is made of, whatever it is written as."""
 
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
-# The name to show and the factor that a score is multiplied by for showing.
+DASH = "–"  # stands for what is undefined or was not recorded
+
+
+class Score(NamedTuple):
+    title: str
+    is_share: bool = True  # between 0 and 1, and better when higher. The others count errors.
+    factor: float = 1  # It is multiplied by this for printing.
+    digits: int = 4
+
+
 SCORES = {
-    "iou": ("IoU", 1),
-    "niou": ("nIoU", 1),
-    "pd": ("Pd", 1),
-    "fa": ("Fa×10⁶", 1e6),
-    "f1": ("F1", 1),
-    "map50": ("mAP50", 1),
-    "ap": ("AP", 1),
-    "ap50": ("AP50", 1),
-    "ap75": ("AP75", 1),
-    "ap_small": ("AP small", 1),
-    "ap_medium": ("AP medium", 1),
-    "ap_large": ("AP large", 1),
-    "ap50_small": ("AP50 small", 1),
+    "iou": Score("IoU"),
+    "niou": Score("nIoU"),
+    "pd": Score("Pd"),
+    "fa": Score("Fa×10⁶", False, 1e6, 1),
+    "false_per_frame": Score("false/frame", False, 1, 2),
+    "f1": Score("F1"),
+    "map50": Score("mAP50"),
+    "ap": Score("AP"),
+    "ap50": Score("AP50"),
+    "ap75": Score("AP75"),
+    "ap_small": Score("AP small"),
+    "ap_medium": Score("AP medium"),
+    "ap_large": Score("AP large"),
+    "ap50_small": Score("AP50 small"),
 }
 
 
-def format_score(score: str, value: float | None, signed: bool = False) -> str:
+def format_score(score: str, value: float | None) -> str:
     if value is None or np.isnan(value):
-        return "–"
-    factor = SCORES[score][1]
-    return f"{value * factor:{'+' if signed else ''}.{4 if factor == 1 else 1}f}"
+        return DASH
+    return f"{value * SCORES[score].factor:.{SCORES[score].digits}f}"
 
 
 @dataclass
@@ -35,6 +45,13 @@ class Table:
     header: list[str]
     rows: list[list[str]]
     note: str = ""
+    labels: int | None = None  # how many columns hold text, before those of numbers. None: all.
+    groups: list[tuple[str, int]] = field(default_factory=list)  # a line above the header: names, and columns spanned
+    bold: set[tuple[int, int]] = field(default_factory=set)  # row and column
+
+    def group_names(self) -> list[str]:
+        """The group of each column."""
+        return [name for name, span in self.groups for _ in range(span)] or [""] * len(self.header)
 
 
 @dataclass
@@ -43,6 +60,7 @@ class Picture:
     caption: str
     png: bytes
     wide: bool = False
+    pdf: bytes | None = None
 
 
 @dataclass
@@ -66,4 +84,4 @@ def score_table(scores: dict[str, float]) -> Table:
     if any(split.startswith("test/") for split in splits):
         splits.remove("test")
     rows = [[split, *(format_score(name, scores.get(f"{split}/{name}")) for name in names)] for split in splits]
-    return Table("Scores", ["split", *(SCORES[name][0] for name in names)], rows)
+    return Table("Scores", ["split", *(SCORES[name].title for name in names)], rows)

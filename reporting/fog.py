@@ -21,7 +21,7 @@ def class_table(results: Results, classes: Sequence[str]) -> Table:
         if count
     ]
     note = "Small is under 32² pixels of the original image, large over 96². A dash: no such object."
-    return Table("Test scores by class", ["class", "objects", *(SCORES[name][0] for name in names)], rows, note)
+    return Table("Test scores by class", ["class", "objects", *(SCORES[name].title for name in names)], rows, note)
 
 
 def precision_recall(results: Results, classes: Sequence[str]) -> Picture:

@@ -1,4 +1,4 @@
-"""A document as HTML, and its tables as terminal text, Markdown and LaTeX. Users' text stays text in each."""
+"""A document as HTML, and its tables as terminal text and Markdown. Users' text stays text in each."""
 
 import base64
 import re
@@ -16,31 +16,14 @@ from faintsight.core.run_folder import RunFolder
 from faintsight.core.terminal import shell_path
 from faintsight.reporting.document import Document, Table, score_table
 
-_LATEX = {
-    **{character: f"\\{character}" for character in "&%$#_{}"},
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "|": r"\textbar{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "[": "{[}",
-    "]": "{]}",
-    "*": "{*}",
-    "\n": " ",
-    "±": r"$\pm$",
-    "×": r"$\times$",
-    "⁶": "$^6$",
-    "Δ": r"$\Delta$",
-    "–": "--",
-}
-
 
 def write_page(document: Document, folder: Path) -> Path:
     """A self-contained page, with its pictures also in `figures/`."""
     for picture in document.pictures:
-        with atomic(folder / "figures" / f"{picture.name}.png") as partial:
-            partial.write_bytes(picture.png)
+        for suffix, content in {"png": picture.png, "pdf": picture.pdf}.items():
+            if content:
+                with atomic(folder / "figures" / f"{picture.name}.{suffix}") as partial:
+                    partial.write_bytes(content)
     loader = jinja2.FileSystemLoader(Path(__file__).parent / "templates")
     pages = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     pages.filters["base64"] = lambda data: base64.b64encode(data).decode()
@@ -49,38 +32,27 @@ def write_page(document: Document, folder: Path) -> Path:
 
 
 def print_table(table: Table) -> None:
-    shown = RichTable(*(Column(Text(name)) for name in table.header), box=None, pad_edge=False)
-    for row in table.rows:
-        shown.add_row(*map(Text, row))
-    Console(width=1000).print(shown)  # A terminal wraps long lines; rich would cut numbers short.
+    """A group's name stands above its first column."""
+    above = [name * (not place) for name, span in table.groups for place in range(span)]
+    names = [f"{group}\n{name}" for group, name in zip(above, table.header, strict=True)] if above else table.header
+    printed = RichTable(*(Column(Text(name)) for name in names), box=None, pad_edge=False)
+    for row, cells in enumerate(table.rows):
+        printed.add_row(*(Text(cell, "bold" * ((row, column) in table.bold)) for column, cell in enumerate(cells)))
+    Console(width=1000).print(printed)  # A terminal wraps long lines; rich would cut numbers short.
 
 
 def markdown(table: Table) -> str:
-    def text(value: str) -> str:
-        return re.sub(r"([\\`*_\[\]<>|~&$])", r"\\\1", " ".join(value.split()))
+    def text(value: str, bold: bool = False) -> str:
+        escaped = re.sub(r"([\\`*_\[\]<>|~&$])", r"\\\1", " ".join(value.split()))
+        return f"**{escaped}**" if bold else escaped
 
-    rows = (table.header, ["---"] * len(table.header), *table.rows)
-    lines = "\n".join(f"| {' | '.join(map(text, row))} |" for row in rows)
-    return f"## {text(table.title)}\n\n{lines}\n\n{text(table.note)}\n"
-
-
-def latex(table: Table) -> str:
-    """A `table` environment that needs booktabs and graphicx."""
-
-    def text(value: str) -> str:
-        return "".join(_LATEX.get(character, character) for character in value)
-
-    header, *rows = (" & ".join(map(text, row)) + r" \\" for row in (table.header, *table.rows))
-    lines = [
-        r"\begin{table}\centering",
-        rf"\caption{{{text(f'{table.title}. {table.note}')}}}",
-        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-        rf"\begin{{tabular}}{{{'l' * len(table.header)}}}",
-        *(r"\toprule", header, r"\midrule", *rows, r"\bottomrule"),
-        r"\end{tabular}}",
-        r"\end{table}",
+    header = [text(f"{group} {name}") for group, name in zip(table.group_names(), table.header, strict=True)]
+    body = [
+        [text(cell, (row, column) in table.bold) for column, cell in enumerate(cells)]
+        for row, cells in enumerate(table.rows)
     ]
-    return "\n".join(lines) + "\n"
+    lines = "\n".join(f"| {' | '.join(cells)} |" for cells in (header, ["---"] * len(header), *body))
+    return f"## {text(table.title)}\n\n{lines}\n\n{text(table.note)}\n"
 
 
 def finish_run(folder: RunFolder, scores: dict[str, float], document: Document) -> None:

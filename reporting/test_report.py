@@ -15,6 +15,7 @@ from faintsight.metrics.detection import RECALLS, coco_truth
 from faintsight.metrics.per_image import Results
 from faintsight.models.predictor import Predictor
 from faintsight.reporting import examples, fog, infrared, overlays
+from faintsight.reporting.comparison.runs import COST_FILE, CURVES_FILE, EXAMPLES_FILE
 from faintsight.reporting.cost import measure_cost
 from faintsight.reporting.document import Document
 
@@ -46,7 +47,7 @@ def illustrate(
     source = next(iter(sources.values()))
     image = source.load(min(source.splits["test"], key=lambda record: record.digest))[0]
     image = image if isinstance(source, FogSource) else cv2.resize(image.astype(np.float32), COST_FRAME)
-    write_json(folder / "cost.json", measure_cost(predictor, image))
+    write_json(folder / COST_FILE, measure_cost(predictor, image))
 
 
 def _illustrate_masks(
@@ -59,12 +60,12 @@ def _illustrate_masks(
     document.pictures += infrared.curves(results) + infrared.best_and_worst(results, example)
     columns = {name.removeprefix("curve_"): results[name].tolist() for name in results if name.startswith("curve_")}
     thresholds = results["thresholds"].astype(float).round(6).tolist()
-    write_csv(folder / "curves.csv", ["threshold", *columns], zip(thresholds, *columns.values(), strict=True))
+    write_csv(folder / CURVES_FILE, ["threshold", *columns], zip(thresholds, *columns.values(), strict=True))
     recorded = []
     for frame in examples.choose(source.splits["test"], lambda frame: min(frame.areas, default=0)):
         image, truth = source.load(frame)
         recorded.append(examples.mask_example(frame, image, truth, predictor(image).mask))
-    write_json(folder / "examples.json", recorded, None)
+    write_json(folder / EXAMPLES_FILE, recorded, None)
 
 
 def _illustrate_boxes(
@@ -84,12 +85,12 @@ def _illustrate_boxes(
     _write_coco_files(folder, source, results)
     precision = results["class_precision"][results["class_objects"] > 0]
     points = zip(RECALLS.round(2).tolist(), precision.mean(0).tolist(), strict=True) if len(precision) else ()
-    write_csv(folder / "curves.csv", ["recall", "precision"], points)
+    write_csv(folder / CURVES_FILE, ["recall", "precision"], points)
     recorded = []
     for scene in examples.choose(source.splits["test"], lambda scene: np.count_nonzero(~scene.truth.ignored)):
         image, truth = source.load(scene)
         recorded.append(examples.box_example(scene, image, truth, predictor(image)))
-    write_json(folder / "examples.json", recorded, None)
+    write_json(folder / EXAMPLES_FILE, recorded, None)
 
 
 def _write_coco_files(folder: Path, source: FogSource, results: Results) -> None:

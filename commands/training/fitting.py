@@ -116,9 +116,8 @@ class Fit:
         elif is_extension(values):
             if folder.finished:
                 folder.reopen()
-            folder.write_config(
-                updated(stored_config(folder.path) or {}, {key: lookup(values, key) for key in LENGTHS})
-            )
+            longer = {key: lookup(values, key) for key in LENGTHS} | {"written": [*values["written"], *LENGTHS]}
+            folder.write_config(updated(stored_config(folder.path) or {}, longer))
 
     def run(self, loggers: list[Logger]) -> dict[str, float]:
         """Train, save the weights, and give their validation scores. The predictor is then ready for inference."""

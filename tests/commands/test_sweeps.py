@@ -85,13 +85,14 @@ class TestSweepWithABadJob:
         if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
             pytest.skip("Chromium is not installed")
         with sync_playwright() as playwright:
-            page = playwright.chromium.launch(executable_path=chromium).new_page(
-                viewport={"width": 1280, "height": 800}
-            )
+            page = playwright.chromium.launch(executable_path=chromium).new_page(viewport={"width": 400, "height": 800})
             page.goto((sweep[0] / "report/report.html").as_uri())
             assert page.inner_text("h1") == f"Runs in {ODD_NAME}"
-            assert page.locator("tbody td:first-child").all_inner_texts() == ["0.6", "1.2"]
-            assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True, True]
+            assert page.locator("tbody td:first-child").all_inner_texts() == 2 * [
+                "three-encoder (λ₁=0.6)",
+                "three-encoder (λ₁=1.2)",
+            ]
+            assert set(page.evaluate("[...document.images].map(image => image.naturalWidth > 0)")) == {True}
             assert page.evaluate("document.documentElement.scrollWidth <= window.innerWidth")
 
 

@@ -1,0 +1,1 @@
+"""The report over many runs. It reads run folders alone, and imports no torch."""
