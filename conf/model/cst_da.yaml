@@ -3,7 +3,7 @@
 defaults:
   - override /method: cst_da
   - override /loss: head
-  - override /optim: two_stage
+  - override /optim: cst_da
 made_for: {model: fog}
 model:
   name: cst_da

@@ -3,7 +3,7 @@
 defaults:
   - override /method: supervised
   - override /loss: head
-  - override /optim: two_stage
+  - override /optim: detector
 made_for: {model: fog}
 model:
   name: faster_rcnn

@@ -5,6 +5,7 @@ import pytest
 import torch
 import yaml
 from hydra import compose, initialize_config_dir
+from PIL import Image
 
 from faintsight.commands.config.compose import CONF
 from faintsight.models.fog import NETWORKS
@@ -18,7 +19,7 @@ def config(*overrides):
         return compose("config", list(overrides))
 
 
-@pytest.mark.parametrize("setup", ["fog_demo quick", "fog_folder quick", "fog_folder tuned", "fog_folder paper"])
+@pytest.mark.parametrize("setup", ["fog_demo quick", "fog_folder quick", "fog_folder tuned"])
 def test_all_detectors_have_one_backbone_input_and_length(setup):
     def conditions(model):
         cfg = config("experiment={}".format(*setup.split()), f"recipe={setup.split()[1]}", f"model={model}")
@@ -27,19 +28,30 @@ def test_all_detectors_have_one_backbone_input_and_length(setup):
         return cfg.model.backbone, cfg.model.pretrained, cfg.augment, cfg.data.batch_size, lengths
 
     ours = conditions("three_encoder")
-    assert {model: ours for model in NETWORKS} == {model: conditions(model) for model in NETWORKS}
+    assert dict.fromkeys(NETWORKS, ours) == {model: conditions(model) for model in NETWORKS}
+
+
+@pytest.mark.parametrize(
+    ("model", "settings"),
+    [
+        ("gfl", ("resnet50.tv_in1k", 1333, 16, 12, 0.01)),
+        ("cpm_rcnn", ("resnet50.tv_in1k", 1333, 16, 24, 0.02)),
+        ("cst_da", ("vgg16.tv_in1k", 1000, 1, 16, 0.001)),
+    ],
+)
+def test_the_paper_recipe_gives_a_rival_its_authors_settings(model, settings):
+    cfg = config("experiment=fog_coco", "recipe=paper", f"model={model}")
+    batch = cfg.data.batch_size * cfg.trainer.accumulate_grad_batches
+    assert (cfg.model.backbone, cfg.augment.size, batch, cfg.trainer.max_epochs, cfg.optim.lr) == settings
+    assert cfg.optim.name == "sgd"
 
 
 def test_the_presets_name_built_in_detectors():
-    first, second, every = (
-        set(
-            yaml.safe_load((CONF / f"sweep/fog_{name}.yaml").read_text())["hydra"]["sweeper"]["params"]["model"].split(
-                ","
-            )
-        )
-        for name in ("table1", "table2", "rivals")
-    )
-    assert second < first < every == set(NETWORKS)
+    def models(preset):
+        sweeper = yaml.safe_load((CONF / f"sweep/{preset}.yaml").read_text())["hydra"]["sweeper"]
+        return set(sweeper["params"]["model"].split(","))
+
+    assert models("fog_table2") < models("fog_table1") < models("fog_rivals") == set(NETWORKS)
 
 
 def test_a_run_records_its_teachers_updates(fog_run):
@@ -52,8 +64,6 @@ def tiny_run(root, model):
 
 
 def test_cst_da_adapts_to_the_foggy_view_or_to_a_folder(cli, fog_root, tmp_path):
-    from PIL import Image
-
     run = [*tiny_run(fog_root, "cst_da"), "model.proposals=16", "model.regions=8", "trainer.max_steps=2"]
     cli(*run, "trainer.log_every_n_steps=1", "output=foggy")
     assert yaml.safe_load(Path("foggy/config.yaml").read_text())["data"]["foggy_labels"] is False

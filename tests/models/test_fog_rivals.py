@@ -83,6 +83,9 @@ def test_only_nms_waits_for_the_device(name, monkeypatch):
     monkeypatch.setattr(proposals, "batched_nms", lambda boxes, *_: boxes.new_zeros(3, dtype=torch.long))
     network, images = tiny(name).to("meta"), torch.zeros(1, 3, 64, 96, device="meta")
     terms = network.learn(images, BoxTargets(*(part.to("meta") for part in targets([8, 8, 30, 30]))))[0]
+    if name == "cst_da":
+        levels = network.levels(network.pyramid.encoder(images))
+        terms |= cst_da.target_losses(network, levels, network.proposer(levels), (64, 96))
     assert all(tensor.is_meta for tensor in (*terms.values(), *network.eval()(images)))
 
 
@@ -228,6 +231,20 @@ def test_cst_das_losses_by_hand():
     values = torch.tensor([2.0], requires_grad=True)
     reversed_values = cst_da.reverse_gradient(values, 0.5)
     assert (reversed_values.item(), torch.autograd.grad(3 * reversed_values, values)[0].item()) == (2, -1.5)
+
+
+def test_cst_das_heads_and_features_play_against_each_other(monkeypatch):
+    def gradients():
+        network, images = tiny("cst_da"), torch.rand(1, 3, 64, 64) * 255
+        levels = network.levels(network.pyramid.encoder(images))
+        term = cst_da.target_losses(network, levels, network.proposer(levels), (64, 64))["agreement"]
+        assert term < 0  # the negated discrepancy
+        return torch.autograd.grad(term, [network.outputs.cls_score.weight, levels[0]])
+
+    head, features = gradients()
+    monkeypatch.setattr(cst_da, "reverse_gradient", lambda values: values)
+    assert features.any()
+    torch.testing.assert_close((head, -features), gradients(), atol=1e-9, rtol=1e-4)
 
 
 def test_only_confident_regions_become_pseudo_labels():

@@ -1,2 +1,5 @@
 # @package _global_
-model: {backbone: darknet53.c2ns_in1k, anchor: 8}
+defaults: [mmdetection_paper, _self_]
+model: {anchor: 8}
+trainer:
+  max_epochs: ${unless:${trainer.max_steps},24}

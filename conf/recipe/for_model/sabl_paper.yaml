@@ -1,2 +1,3 @@
 # @package _global_
-model: {backbone: darknet53.c2ns_in1k, anchor: 4}
+defaults: [mmdetection_paper, _self_]
+model: {anchor: 4}

@@ -1,2 +1,2 @@
 # @package _global_
-model: {backbone: darknet53.c2ns_in1k}
+defaults: [mmdetection_paper]

@@ -1,0 +1,2 @@
+# As optim=detector, except in recipe=paper.
+defaults: [detector]
