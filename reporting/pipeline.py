@@ -91,7 +91,7 @@ class Pipeline:
         return errors
 
     def sequence(self, source: Source, frames: Iterator[Frame]) -> None:
-        """There must be a first frame. A sequence that fails after it is done as far as it goes, and keeps its fault."""
+        """There must be a first frame. A sequence that fails later is done as far as it goes, and keeps its fault."""
         fault = None
 
         def readable() -> Iterator[Frame]:

@@ -125,7 +125,8 @@ def _overlay(name: str, caption: str, curve: Curve, lines: Sequence[tuple[Any, A
             plot.plot(x, y, markevery=(number % step, step), **style)
         if curve.logarithmic:  # Linear below the least rate that was seen, so that a rate of 0 has a place.
             least = min((value for x, _, _ in lines for value in x if value > 0), default=1e-6)
-            plot.set_xscale("symlog", linthresh=10 ** math.floor(math.log10(least)), linscale=0.4)
+            plot.set_xscale("symlog", linthresh=10 ** math.floor(math.log10(least)), linscale=1)
+            plot.xaxis.get_major_locator().set_params(numticks=7)  # type: ignore[call-arg]
             plot.set_xlim(left=0)
         else:
             plot.set_xlim(0, 1)

@@ -115,5 +115,5 @@ class Protocol:
         common[UPDATES] += " (teachers counted)" * (cells[TEACHERS] not in ("0", DASH))
         stated = "; ".join(f"{key}: {cell}" for key, cell in common.items() if key != TEACHERS)
         named = ["teachers" if aspect == TEACHERS else aspect for aspect in self.differing]
-        differ = f" The rows differ in {', '.join(named)}: see the next table." * bool(named)
+        differ = f" The rows differ in {', '.join(named)}, as a second table shows." * bool(named)
         return f"{stated[0].upper()}{stated[1:]}.{self.slashes(common.values())}{differ}"

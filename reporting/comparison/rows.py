@@ -19,7 +19,7 @@ TRAINING_DATA = "training data"
 # These may differ between the runs of one row. The images' fingerprints stand for the paths.
 _NOT_SETTINGS = (
     *("seed", "command", "experiment", "trainer.accelerator", "trainer.limit_test_batches"),
-    *("data.name", "data.root", "data.also"),
+    *("data.name", "data.root", "data.also", "data.curve"),
 )
 # The baseline is the row with most of these values, of which an earlier one counts for more.
 _REFERENCE = {

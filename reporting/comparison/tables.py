@@ -1,6 +1,7 @@
 """Comparisons as a journal's tables, as a table for each test set, and as rows for a spreadsheet."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from faintsight.reporting.comparison.costs import cost_columns, fastest, first_known, measurements
@@ -17,6 +18,7 @@ _MAIN_SCORES = {
 }
 _SCORES_PER_SET = {1: 6, 2: 5, 3: 3, 4: 3}
 _MOST_SETS = 10
+_TITLES = {"infrared": "Infrared targets", "fog": "Detection"}
 _MODULES = "KG: knowledge guidance. SE: semantic enrichment. TA: texture acquisition."
 
 
@@ -84,7 +86,8 @@ def _journal(title: str, sets: Sequence[tuple[Comparison, list[Row]]], across: b
     if protocol.differing:
         differing = protocol.columns()
         note = protocol.slashes(cell for own in differing.values() for cell in own)
-        yield _table(f"{title}: what differs in training", [*labels, *differing.items()], note)
+        table = _table(f"{title}: what differs in training", [*labels, *differing.items()], note)
+        yield replace(table, rows=[cells for cells, trained in zip(table.rows, protocol.lines, strict=True) if trained])
 
 
 def journal_tables(comparisons: Sequence[Comparison]) -> Iterator[Table]:
@@ -92,22 +95,12 @@ def journal_tables(comparisons: Sequence[Comparison]) -> Iterator[Table]:
     scored = (own for own in comparisons if any(row.scores(f"test/{own.headline}") for row in own.rows))
     for task, of_task in grouped(scored, lambda comparison: comparison.task).items():
         away = {(row.name, row.first.trained_on) for own in of_task for row in own.rows if not row.first.at_home}
-        for across in (False, True):
-            title = "Cross-dataset tests" if across else "Infrared targets" if task == "infrared" else "Detection"
-            sets = [
-                (
-                    own,
-                    [
-                        row
-                        for row in own.rows
-                        if ((row.name, row.first.trained_on) in away if across else row.first.at_home)
-                    ],
-                )
-                for own in of_task
-            ]
-            sets = [(own, rows) for own, rows in sets if rows]
-            for start in range(0, len(sets), _MOST_SETS):
-                yield from _journal(title, sets[start : start + _MOST_SETS], across)
+        at_home = [(own, [row for row in own.rows if row.first.at_home]) for own in of_task]
+        crossed = [(own, [row for row in own.rows if (row.name, row.first.trained_on) in away]) for own in of_task]
+        for title, sets, across in ((_TITLES[task], at_home, False), ("Cross-dataset tests", crossed, True)):
+            filled = [(own, rows) for own, rows in sets if rows]
+            for start in range(0, len(filled), _MOST_SETS):
+                yield from _journal(title, filled[start : start + _MOST_SETS], across)
 
 
 def detail_table(comparison: Comparison) -> Table:
