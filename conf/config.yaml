@@ -121,6 +121,7 @@ hydra:  # Commands make their own folders, once the config is known to be good.
         faintsight command=test checkpoint=RUN           score weights, with data=NAME on another dataset
         faintsight command=predict source=PATH           infrared targets in an image, folder, glob or video;
                                                          with checkpoint=RUN, by your own model
+        faintsight command=calibrate source=PATH false_per_frame=0.1     a threshold, from frames without targets
         faintsight command=score predictions=PATH truth=PATH     mask folders, or COCO JSON files
         faintsight command=export checkpoint=RUN         ONNX
         faintsight command=fog source=DIR                a fogged copy of a dataset
@@ -131,15 +132,17 @@ hydra:  # Commands make their own folders, once the config is known to be good.
         experiment  mfeu_demo, mfeu_sirst, mfeu_mfirst, mfeu_irstd1k, mfeu_folder,
                     fog_demo, fog_cityscapes, fog_coco, fog_folder
         recipe      tuned, paper, quick
-        model       mfeu, tophat, mpcm, ipi, fkrw; for fog: three_encoder, faster_rcnn, retinanet, fcos
+        model       mfeu, dnanet, istdu, mdvsfa, mlcl, lpnet, acm, uiunet, mshnet, tophat, mpcm, ipi, fkrw; for fog:
+                    three_encoder, faster_rcnn, retinanet, fcos, gfl, vfnet, paa, sabl, libra_rcnn, cpm_rcnn, cst_da
         ablation    none, rsurd, resnet, no_attention; for fog: baseline, kg, se, ta, se_ta, kg_ta, kg_se
-        method      supervised, three_encoder
-        loss        dice_focal; for fog: head
-        optim       mfeu, detector, adam, adamw, muon, sgd
+        method      supervised, three_encoder, mdvsfa, cst_da
+        loss        dice_focal, soft_iou, sls, cross_entropy, istdu, lpnet, mdvsfa; for fog: head
+        optim       adam, adamw, muon, sgd; by default the model's own
         augment     noise
-        callbacks   [best,early_stopping]
+        callbacks   [best,early_stopping,hard_crops]
         logger      tensorboard
-        sweep       mfeu_ablation, fog_ablation, lambda1, lambda2
+        sweep       mfeu_ablation, mfeu_table4, infrared_rivals,
+                    fog_ablation, fog_table1, fog_table2, fog_rivals, lambda1, lambda2
 
       Files under --config-dir DIR join these groups.
       Add `--cfg job --resolve` to any command to see all its keys and values.
