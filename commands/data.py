@@ -7,8 +7,10 @@ from typing import Any
 from faintsight.commands.config.compose import Values
 from faintsight.commands.parts import listed_parts, make_part
 from faintsight.core.errors import UserError
+from faintsight.core.run_folder import RunFolder
 from faintsight.core.settings import refuse_unknown_keys
 from faintsight.datamodules.base import BaseDataModule
+from faintsight.models.weights import read_weights
 
 _DATA_MODULES = {"infrared": "infrared.datamodule:InfraredDataModule", "fog": "fog.datamodule:FogDataModule"}
 
@@ -18,6 +20,10 @@ def make_data(cfg: Any, augment: Values | None = None, **changes: Any) -> BaseDa
     if not cfg.data.get("root"):
         raise UserError(f"command={cfg.command} needs data.root=DIR.")
     kind = pkgutil.resolve_name(f"faintsight.datamodules.{_DATA_MODULES[cfg.task]}")
+    if cfg.task == "fog":
+        changes = {"stretch": getattr(cfg, "inference", {}).get("stretch") is not False} | changes
+        if getattr(cfg, "resume", None) and (file := RunFolder(cfg.resume).checkpoint_file).exists():
+            changes["classes"] = read_weights(file)[0].classes
     crop, rest = kind.augment_settings.take(augment or {}, "augment")
     if "_target_" not in rest:
         refuse_unknown_keys((key for key in rest if not isinstance(rest[key], dict | None)), dict(crop), "augment")
@@ -28,20 +34,3 @@ def make_data(cfg: Any, augment: Values | None = None, **changes: Any) -> BaseDa
         )
     data: BaseDataModule = kind(**cfg.data | changes, augment=dict(crop), transforms=transforms)
     return data
-
-
-def data_facts(data: BaseDataModule) -> Values:
-    """What `run.json` records of the data."""
-    records = (record for source in data.sources.values() for split in source.splits.values() for record in split)
-    tests = {
-        name: {
-            "root": str(source.settings.root),
-            "images": len(source.splits["test"]),
-            "fingerprint": source.fingerprint("test"),
-        }
-        for name, source in data.sources.items()
-    }
-    densities = sorted({record.beta for record in records if hasattr(record, "beta")})
-    return {"images": data.counts(), "fingerprints": data.fingerprints(), "densities": densities} | (
-        {"test_sets": tests} if len(tests) > 1 else {}
-    )

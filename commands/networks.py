@@ -65,7 +65,7 @@ def new_predictor(cfg: RunConfig, data: BaseDataModule, start: Path | None, resu
 
 def refuse_trained_images(card: Card, data: BaseDataModule, cfg: RunConfig) -> None:
     trained = set(card.trained_on)
-    seen = [record for source in data.sources.values() for record in source.splits["test"] if record.digest in trained]
+    seen = [record for source in data.sources.values() for record in source.splits["test"] if record.digests & trained]
     if seen and not cfg.allow_trained_images:
         raise UserError(
             f"These weights were trained on {len(seen)} of the {data.counts()['test']} test images, such as "

@@ -9,7 +9,7 @@ import pytorch_lightning as pl
 from faintsight.commands.config.compose import Values, within
 from faintsight.commands.config.schema import RunConfig
 from faintsight.commands.config.stored import over_stored, overrides, stored_config
-from faintsight.commands.data import data_facts, make_data
+from faintsight.commands.data import make_data
 from faintsight.commands.networks import refuse_trained_images, trained_predictor
 from faintsight.commands.outputs import check_output, claim_output
 from faintsight.commands.training.ranks import on_every_rank
@@ -19,6 +19,7 @@ from faintsight.core.errors import UserError, log
 from faintsight.core.run_folder import RunFolder
 from faintsight.core.terminal import shell_path
 from faintsight.datamodules.base import BaseDataModule
+from faintsight.datamodules.held_out import read_test_split
 from faintsight.datamodules.splits import SplitSettings
 from faintsight.lightning_modules.evaluation import EvaluationModule
 from faintsight.models.card import Card
@@ -67,16 +68,11 @@ def run(cfg: Config) -> None:
 
 
 def _test_data(cfg: Config, card: Card) -> BaseDataModule:
-    """The test images that the run recorded, unless the user names others."""
-    classes: Values = {"classes": card.classes} if card.classes else {}
-    data, own_run = make_data(cfg, **classes), RunFolder.holding(cfg.checkpoint)
-    divided_anew = any(cfg.chose(key) for key in ("data", *(f"data.{key}" for key in SplitSettings.model_fields)))
-    data.read(["test"], own_run.read_splits() if own_run and not divided_anew else None)
-    if "test" in data.main.drawn and cfg.data["test_fraction"] is None and cfg.chose("data.root"):
-        # A folder without splits is scored whole, unless it is the one that these weights came from.
-        whole = make_data(cfg, test_fraction=1, **classes)
-        whole.read(["test"])
-        data = whole if whole.digests("test").isdisjoint(card.trained_on) else data
+    of_weights = {"classes": card.classes, "stretch": card.inference.get("stretch", False)} if card.classes else {}
+    chosen = [key for key in SplitSettings.model_fields if cfg.chose(f"data.{key}")]
+    chosen += ["root"] if cfg.chose("data") else []
+    recorded = own_run.read_splits() if (own_run := RunFolder.holding(cfg.checkpoint)) else None
+    data = read_test_split(partial(make_data, cfg, **of_weights), chosen, card.trained_on, recorded)
     data.limits["test"] = cfg.trainer.limit_test_batches
     return data
 
@@ -97,7 +93,7 @@ def _test(cfg: Config) -> None:
     if is_rank_zero():
         folder.write_config(cfg.values())
         folder.write_environment()
-        folder.add_facts(data_facts(data))
+        folder.add_facts(data.facts())
         finish_run(folder, scores, document)
 
 

@@ -53,7 +53,9 @@ data:
   val_fraction: null  # the dataset's own list, or a tenth of the training images
   test_fraction: null  # the dataset's own list, or a fifth of the images
   split_seed: 0
+  groups: null  # what a draw keeps together: as the names tell, false for nothing, or a regular expression
   drop_repeats: false
+  rename: null  # of classes, such as {motorbike: motorcycle, rider: null}
   also: []  # more datasets to train and test on: benchmarks by name, or folders
   unlabelled: null  # a folder of images, for a method that reads them
   batch_size: 8  # per device

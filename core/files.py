@@ -3,7 +3,7 @@
 import csv
 import json
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -64,9 +64,12 @@ def read_lines(path: Path, limit: int = MAX_ANNOTATION_BYTES) -> list[str]:
     return [stripped for line in text.splitlines() if (stripped := line.strip())]
 
 
-def read_json(path: Path) -> Any:
+def read_json(path: Path, object_hook: Callable[[dict[str, Any]], Any] | None = None) -> Any:
     try:
-        return json.loads(read_annotation(path))
+        return json.loads(read_annotation(path), object_hook=object_hook)
+    except MemoryError:
+        size = path.stat().st_size >> 20
+        raise UserError(f"{path} ({size} MiB) does not fit in memory. Free some, or split the file.") from None
     except (ValueError, RecursionError) as error:
         raise UserError(f"{path} is not valid JSON ({error}). Export it again.") from error
 

@@ -19,6 +19,7 @@ from faintsight.core.errors import UserError
 from faintsight.core.files import atomic
 
 IMAGE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".pgm", ".ppm", ".webp", ".jp2", ".npy"})
+STACK_SUFFIXES = frozenset({".tif", ".tiff", ".npy"})
 MAX_PIXELS = 8192 * 8192
 FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "PPM", "WEBP", "JPEG2000", "GIF")  # Pillow's names
 _DECODING_ERRORS = (OSError, EOFError, SyntaxError, ValueError, TypeError, LookupError, ArithmeticError, RuntimeError)
@@ -88,6 +89,21 @@ def _check_tiff(path: Path) -> None:
         refuse_too_large(path, tiff.pages.first.imagewidth * tiff.pages.first.imagelength)
         if len(list(islice(full_pages(tiff), 2))) > 1 or stated_pages(tiff) > 1:
             raise SeveralFrames(path)
+
+
+def is_stack(path: Path) -> bool:
+    """Whether this is a TIFF or `.npy` file of several frames."""
+    with decoding(path):
+        if path.suffix.lower() == ".npy":
+            return len(map_array(path)) > 1
+        try:
+            if path.suffix.lower() in STACK_SUFFIXES:
+                _check_tiff(path)
+        except SeveralFrames:
+            return True
+        except ValueError:  # Another format under TIFF's suffix, which `read_image` may know.
+            pass
+    return False
 
 
 def _decode_deep(path: Path) -> np.ndarray:
@@ -235,7 +251,11 @@ def write_image(path: Path, pixels: np.ndarray) -> None:
     """Write grey or RGB pixels in the format that the suffix names."""
     ordered = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
     with atomic(path) as partial:
-        partial.write_bytes(cv2.imencode(path.suffix, ordered)[1].tobytes())
+        if path.suffix.lower() == ".npy":
+            with partial.open("wb") as stream:
+                np.save(stream, pixels)
+        else:
+            partial.write_bytes(cv2.imencode(path.suffix, ordered)[1].tobytes())
 
 
 def pixel_hash(pixels: np.ndarray) -> str:

@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
-import numpy as np
 import pytorch_lightning as pl
 import torch
 from pydantic import NonNegativeInt, PositiveInt
@@ -15,15 +14,16 @@ from torch.utils.data import DataLoader, Dataset, Sampler
 
 from faintsight.core.batches import RequiredViews
 from faintsight.core.distributed import rank, world_size
-from faintsight.core.errors import UserError, suggest
+from faintsight.core.errors import UserError, log, some, suggest
 from faintsight.core.files import default_root
 from faintsight.core.host import usable_cores
 from faintsight.core.settings import Settings
 from faintsight.datamodules.datasets import EvaluationSet, TrainingSet, entries
 from faintsight.datamodules.joining import digests, keep_scored_images_out, read_unlabelled
+from faintsight.datamodules.naming import SPLITS, comparable
 from faintsight.datamodules.sampling import EvaluationBatches, TrainingBatches
 from faintsight.datamodules.source import Source, SourceSettings
-from faintsight.datamodules.splits import SPLITS, SplitSettings
+from faintsight.datamodules.splits import SplitSettings
 from faintsight.datamodules.transforms import Transform, check_transform
 
 EVALUATION_BATCH = 8
@@ -85,8 +85,8 @@ class BaseDataModule(pl.LightningDataModule, ABC):
 
     @staticmethod
     @abstractmethod
-    def convert(pixels: np.ndarray) -> np.ndarray:
-        """A decoded image in the form that this task's sources hash."""
+    def digest_of(path: Path) -> str:
+        """The pixel hash that this task's sources give an image."""
 
     @abstractmethod
     def training_set(self, views: RequiredViews) -> TrainingSet: ...
@@ -126,8 +126,23 @@ class BaseDataModule(pl.LightningDataModule, ABC):
             source.read(wanted, (recorded or {}).get("" if source is self.main else name))
         if len(self.sources) > 1:
             keep_scored_images_out(list(self.sources.values()))
+        if "train" in wanted:  # A test inherits its run's `rename`, whose classes another dataset need not have.
+            self._refuse_idle_renames()
+        for source in self.sources.values():
+            for reason, paths in source.left_out().items():
+                names = some([path.relative_to(source.settings.root) for path in paths])
+                log.warning(
+                    "Left out %d of the files in %s, which %s: %s.", len(paths), source.settings.root, reason, names
+                )
         if self.loading.unlabelled and "train" in wanted:
-            self.unlabelled = read_unlabelled(self.loading.unlabelled, self.convert, self.digests("val", "test"))
+            self.unlabelled = read_unlabelled(self.loading.unlabelled, self.digest_of, self.digests("val", "test"))
+
+    def _refuse_idle_renames(self) -> None:
+        stated = {name for source in self.sources.values() for name in source.stated_classes}
+        for name in self.main.settings.rename or {}:
+            if comparable(name) not in map(comparable, stated):
+                choices = suggest(name, stated) if stated else "Mask images have none; see data.mask_values."
+                raise UserError(f"data.rename names the class {name}, which the dataset lacks. {choices}")
 
     def setup(self, stage: str | None = None) -> None:
         if not self.main.splits:
@@ -148,6 +163,21 @@ class BaseDataModule(pl.LightningDataModule, ABC):
         if self.unlabelled:
             parts["train"].append(hashlib.sha256("".join(self.unlabelled.values()).encode()).hexdigest()[:12])
         return {split: "+".join(own) for split, own in parts.items()}
+
+    def facts(self) -> dict[str, Any]:
+        """What `run.json` records of the data."""
+        tests = {
+            name: {
+                "root": str(source.settings.root),
+                "images": len(source.splits["test"]),
+                "fingerprint": source.fingerprint("test"),
+            }
+            for name, source in self.sources.items()
+        }
+        records = (record for source in self.sources.values() for part in source.splits.values() for record in part)
+        densities = sorted({record.beta for record in records if hasattr(record, "beta")})
+        facts = {"images": self.counts(), "fingerprints": self.fingerprints(), "densities": densities}
+        return facts | ({"test_sets": tests} if len(tests) > 1 else {})
 
     def split_names(self) -> dict[str, dict[str, list[str]]]:
         """The images' names by source and split. The main source has the empty name."""

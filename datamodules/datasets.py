@@ -66,7 +66,7 @@ class TrainingSet(Dataset[Any], ABC):
         if not self.unlabelled:
             return batch
         drawn = [
-            (read_image(self.unlabelled[int(rng.integers(len(self.unlabelled)))]), rng)
+            (read_image(self.unlabelled[int(rng.integers(len(self.unlabelled)))], allow_nan=True), rng)
             for rng in generators(_UNLABELLED)
         ]
         return batch._replace(unlabelled=self.unlabelled_batch(drawn))

@@ -1,15 +1,15 @@
 """Training on several datasets, and on unlabelled images, without any of them showing what another scores."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from faintsight.core.errors import DataFaults, UserError, log, some
 from faintsight.core.files import list_files
-from faintsight.core.images import IMAGE_SUFFIXES, pixel_hash, read_image
+from faintsight.core.images import IMAGE_SUFFIXES
 from faintsight.datamodules.manifest import Manifest
+from faintsight.datamodules.records import Record
 from faintsight.datamodules.source import Source
 
 
@@ -25,23 +25,19 @@ def keep_scored_images_out(sources: Sequence[Source[Any]]) -> None:
     for split, scored_in in (("val", ["test"]), ("train", ["val", "test"])):
         scored = digests(sources, *scored_in)
         for source in (source for source in sources if split in source.splits):
-            if repeats := [record.image for record in source.splits[split] if record.digest in scored]:
-                log.warning(
-                    "Left %d images out of %s that another dataset scores: %s.", len(repeats), split, some(repeats)
-                )
-                source.splits[split] = [record for record in source.splits[split] if record.digest not in scored]
+            source.drop(split, partial(_is_among, scored), "another dataset scores")
 
 
-def read_unlabelled(folder: Path, convert: Callable[[np.ndarray], np.ndarray], scored: set[str]) -> dict[Path, str]:
+def _is_among(hashes: set[str], record: Record) -> bool:
+    return not hashes.isdisjoint(record.digests)
+
+
+def read_unlabelled(folder: Path, digest_of: Callable[[Path], str], scored: set[str]) -> dict[Path, str]:
     """The images below a folder with their pixel hashes, less those whose hash is in `scored`."""
     if not (paths := list_files(folder, IMAGE_SUFFIXES)):
         raise UserError(f"data.unlabelled={folder} holds no images. Give a folder of images.")
     with Manifest.cached(folder) as manifest:
-        hashes = manifest.read(
-            f"unlabelled images, {convert.__name__}",
-            [(path,) for path in paths],
-            lambda path: pixel_hash(convert(read_image(path))),
-        )
+        hashes = manifest.read(f"unlabelled images, {digest_of.__name__}", [(path,) for path in paths], digest_of)
     if faults := [str(fault) for fault in hashes if isinstance(fault, UserError)]:
         raise DataFaults(faults)
     found = dict(zip(paths, hashes, strict=True))

@@ -1,8 +1,9 @@
 """What a reader gives for each image, before any pixel is decoded."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 
 @dataclass
@@ -14,7 +15,14 @@ class Record:
     stated_split: str | None = field(default=None, kw_only=True)  # where its annotation file's name tells
     group: str = field(default="", kw_only=True)  # its sequence, or the picture that it is a copy of; "" for neither
     frame: int | None = field(default=None, kw_only=True)  # its number in its sequence
+    page: int | None = field(default=None, kw_only=True)  # its place in the file, if that is a stack
     digest: str = field(default="", kw_only=True)  # `pixel_hash` of the image, once it was inspected
+    original_digest: str = field(default="", kw_only=True)  # that of the picture that it was made from, if known
+
+    @property
+    def key(self) -> tuple[Path, int | None]:
+        """Equal for two records only if they are read from the same place."""
+        return self.image, self.page
 
     @property
     def files(self) -> tuple[Path, ...]:
@@ -24,7 +32,20 @@ class Record:
     @property
     def digests(self) -> set[str]:
         """The pixel hashes of this picture in every form that the dataset knows, such as clear and foggy."""
-        return {self.digest}
+        return {self.digest, self.original_digest} - {""}
 
 
 R = TypeVar("R", bound=Record)
+
+
+@dataclass
+class Division(Generic[R]):
+    """Records by split."""
+
+    splits: dict[str, list[R]] = field(default_factory=dict)
+    origins: dict[str, str] = field(default_factory=dict)  # how each split came about, in words
+    drawn: set[str] = field(default_factory=set)
+
+    def add(self, split: str, records: Iterable[R], origin: str) -> None:
+        self.splits.setdefault(split, []).extend(records)
+        self.origins.setdefault(split, origin)

@@ -2,20 +2,33 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, ClassVar, Generic
 
 import numpy as np
 from pydantic import NonNegativeInt
 
-from faintsight.core.errors import DataFaults, UserError, log, some
+from faintsight.core.errors import DataFaults, UserError
+from faintsight.core.settings import Settings
 from faintsight.datamodules.cache import Expected, ImageCache
+from faintsight.datamodules.groups import assign_groups, match_groups
+from faintsight.datamodules.inventory import Inventory
 from faintsight.datamodules.manifest import Manifest
+from faintsight.datamodules.naming import SPLITS, comparable
 from faintsight.datamodules.records import R
-from faintsight.datamodules.splits import SPLITS, SplitSettings, divide, restore
+from faintsight.datamodules.splits import SplitSettings, divide, restore
 
 
-class SourceSettings(SplitSettings):
+class ClassSettings(Settings):
+    rename: dict[str, str | None] | None = None  # new names of classes; None drops one
+
+    def renamed(self, name: str) -> str | None:
+        """What `rename` makes of a class's name, in any letter case."""
+        return next((new for old, new in (self.rename or {}).items() if comparable(old) == comparable(name)), name)
+
+
+class SourceSettings(SplitSettings, ClassSettings):
     name: str
     cache_mb: NonNegativeInt = 4096
     drop_repeats: bool = False  # leave out training images whose pixels a scored image has too
@@ -26,6 +39,8 @@ class Source(ABC, Generic[R]):
 
     where_to_get: ClassVar[str] = "Give the dataset's folder as data.root=DIR."
     known_damaged: ClassVar[frozenset[str]] = frozenset()
+    has_groups: ClassVar[bool] = True  # Benchmarks are drawn image by image, as their published figures were.
+    inventory: Inventory
 
     def __init__(self, settings: SourceSettings) -> None:
         self.settings = settings
@@ -37,10 +52,12 @@ class Source(ABC, Generic[R]):
         self.shared = 0  # pictures that were found in two splits
         self.classes: list[str] = []
         self.class_ids: list[int] = []
+        self.stated_classes: set[str] = set()  # before `rename`
+        self._unread: set[Path] = set()  # the files of the splits that were not asked for
 
     @abstractmethod
     def discover(self, manifest: Manifest, faults: list[str]) -> list[R]:
-        """Find the records without decoding images."""
+        """Find the records in `inventory`, without decoding images."""
 
     @abstractmethod
     def measure(self, records: Sequence[R], manifest: Manifest) -> list[Any]:
@@ -87,12 +104,25 @@ class Source(ABC, Generic[R]):
         if not root.is_dir() or not any(root.iterdir()):
             raise UserError(f"There is no dataset at {root}.\n{self.where_to_get}")
         faults: list[str] = []
+        self.inventory = Inventory(root)
         with Manifest.cached(root) as manifest:
-            records = self.discover(manifest, faults)
+            try:
+                records = self.discover(manifest, faults)
+            except MemoryError:
+                raise UserError(f"The labels in {root} do not fit in memory. Free some, or take fewer.") from None
             if recorded:
                 division = restore(records, {split: recorded.get(split, ()) for split in wanted}, root, faults)
+                self.inventory.consulted.update(self.inventory.having({".txt"}))  # Its lists are replaced.
             else:
-                division = divide(records, self.settings, faults)
+                self._group(records)
+                division = divide(records, self.settings, self.inventory, faults)
+            placed = {record.key: split for split, part in division.splits.items() for record in part}
+            for record in records:
+                split = placed.get(record.key)
+                if split not in wanted and (split or (recorded and len(wanted) < len(SPLITS))):
+                    self._unread.update(record.files)
+                elif split is None:
+                    self.inventory.leave_out(record.files, "are in no split's list or folder")
             self.splits = {split: self.select(division.splits[split]) for split in wanted}
             self.origins, self.drawn = division.origins, division.drawn
             self._inspect_all(manifest, faults)
@@ -105,9 +135,33 @@ class Source(ABC, Generic[R]):
         self.review()
         self.cache.share(array for part in self.splits.values() for record in part for array in self.arrays(record))
 
+    def _group(self, records: Sequence[R]) -> None:
+        if self.settings.groups:
+            match_groups(records, self.settings.groups)
+        elif self.settings.groups is None and self.has_groups:
+            assign_groups(records)
+        else:
+            for record in records:
+                record.group = ""
+
+    def drop(self, split: str, unwanted: Callable[[R], bool], reason: str) -> None:
+        """Take records out of a split, for a reason as Inventory words them."""
+        kept = []
+        for record in self.splits[split]:
+            if unwanted(record):
+                self.inventory.leave_out(record.files, reason)
+            else:
+                kept.append(record)
+        self.splits[split] = kept
+
+    def left_out(self) -> dict[str, list[Path]]:
+        """By reason, the image and label files below the root that no split uses."""
+        used = {path for records in self.splits.values() for record in records for path in record.files}
+        return self.inventory.left_out(used | self._unread)
+
     def _inspect_all(self, manifest: Manifest, faults: list[str]) -> None:
         placed = [(split, record) for split, records in self.splits.items() for record in records]
-        self.splits, skipped = {split: [] for split in self.splits}, []
+        self.splits = {split: [] for split in self.splits}
         for (split, record), found in zip(placed, self.measure([own for _, own in placed], manifest), strict=True):
             try:
                 if isinstance(found, UserError):
@@ -116,25 +170,23 @@ class Source(ABC, Generic[R]):
                 self.splits[split].append(record)
             except UserError as error:
                 if record.name in self.known_damaged:
-                    skipped.append(record.name)
+                    self.inventory.leave_out(record.files, "are damaged in the published dataset")
                 else:
+                    self.inventory.leave_out(record.files, "have a fault")
                     faults.append(str(error))
-        if skipped:
-            log.warning("Skipped %d pairs that are damaged in the published dataset: %s.", len(skipped), some(skipped))
 
     def _separate(self, faults: list[str]) -> None:
         """Keep any picture, whatever its name, from being in two splits."""
         seen: dict[str, tuple[str, R]] = {}
-        dropped = []
         for split in (split for split in reversed(SPLITS) if split in self.splits):
             kept = []
             for record in self.splits[split]:
-                other_split, other = seen.setdefault(record.digest, (split, record))
+                other_split, other = seen.setdefault(record.original_digest or record.digest, (split, record))
                 self.shared += other_split != split
-                if other_split == split or other.image == record.image:
+                if other_split == split or other.key == record.key:
                     kept.append(record)
                 elif self.settings.drop_repeats or other_split in self.drawn:
-                    dropped.append(record.name)
+                    self.inventory.leave_out(record.files, "repeat a validation or test image")
                 else:
                     faults.append(
                         f"{record.image} ({split}) and {other.image} ({other_split}) are the same picture in both "
@@ -142,8 +194,6 @@ class Source(ABC, Generic[R]):
                         f"Remove one, or set data.drop_repeats=true to leave it out of {split}."
                     )
             self.splits[split] = kept
-        if dropped:
-            log.warning("Left out %d images that repeat a validation or test image: %s.", len(dropped), some(dropped))
 
     def fingerprint(self, split: str) -> str:
         """Equal for two splits only if they hold the same pictures with the same labels."""

@@ -10,7 +10,7 @@ from faintsight.core.errors import UserError, some
 from faintsight.core.files import is_stray, list_files
 from faintsight.core.frames import VIDEO_SUFFIXES
 from faintsight.core.images import IMAGE_SUFFIXES
-from faintsight.datamodules.splits import comparable
+from faintsight.datamodules.naming import comparable
 
 _SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES | {".gif"}
 # Files that hold frames in a form that is not read, and what to do with them.

@@ -1,28 +1,20 @@
-"""Dividing a dataset into training, validation and test records, by lists, folders or a seeded draw."""
+"""Dividing a dataset into training, validation and test records: as it is stated, or else by a seeded draw."""
 
 import hashlib
 import re
-import unicodedata
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path, PurePosixPath
-from typing import Generic
+from collections.abc import Hashable, Mapping, Sequence
+from pathlib import Path
+from typing import Literal
 
-from faintsight.core.errors import UserError, log
-from faintsight.core.files import find_child, read_lines
-from faintsight.core.images import IMAGE_SUFFIXES
+from faintsight.core.errors import UserError, log, some
 from faintsight.core.settings import Fraction, ProperFraction, Settings
-from faintsight.datamodules.records import R
+from faintsight.datamodules.inventory import Inventory
+from faintsight.datamodules.naming import SPLITS
+from faintsight.datamodules.records import Division, R
+from faintsight.datamodules.stated import Statements
 
-SPLITS = ("train", "val", "test")
-SPLIT_FOLDERS = {
-    **dict.fromkeys(("train", "training", "trainval"), "train"),
-    **dict.fromkeys(("val", "valid", "validation"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
-LIST_FOLDERS = ("idx_427", "img_idx", "ImageSets/Main", "ImageSets", "splits", "lists")
-DEFAULT_VAL_FRACTION = 0.1
+DEFAULT_FRACTIONS = {"val": 0.1, "test": 0.2}
 
 
 class SplitSettings(Settings):
@@ -33,126 +25,96 @@ class SplitSettings(Settings):
     val_fraction: ProperFraction | None = None  # None: the dataset's own list, or a tenth
     test_fraction: Fraction | None = None  # None: the dataset's own list, or a fifth
     split_seed: int = 0
+    groups: Literal[False] | re.Pattern[str] | None = None  # None: as the names tell
 
 
-@dataclass
-class Division(Generic[R]):
-    splits: dict[str, list[R]]
-    origins: dict[str, str]  # how each split came about, in words
-    drawn: set[str] = field(default_factory=set)
-
-
-def comparable(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
-
-
-def split_of_folder(name: str) -> str | None:
-    """The split that a folder such as `train` or `val2017` stands for."""
-    return SPLIT_FOLDERS.get(re.sub(r"[_-]?\d{4}$", "", name.lower()))
-
-
-def find_lists(root: Path) -> dict[str, Path]:
-    """The dataset's own lists, such as `train.txt` or `img_idx/test_SIRST.txt`, by split."""
-    for folder in filter(None, [*(find_child(root, name) for name in LIST_FOLDERS), root]):
-        named = defaultdict(list)
-        for path in sorted(folder.iterdir()):
-            if path.suffix.lower() == ".txt":
-                named[path.stem.lower().partition("_")[0]].append(path)
-        if "trainval" in named and not ("val" in named and "train" in named):
-            named["train"] = named["trainval"]
-            named.pop("val", None)
-        lists = {}
-        for split in (split for split in SPLITS if split in named):
-            exact = [path for path in named[split] if "_" not in path.stem] or named[split]
-            if len(exact) > 1:
-                raise UserError(
-                    f"{exact[0]} and {exact[1]} both list {split} images. Choose with data.{split}_list=FILE."
-                )
-            lists[split] = exact[0]
-        if lists:
-            return lists
-    return {}
-
-
-def listed(path: Path, records: Sequence[R], searched: Path, faults: list[str]) -> list[R]:
-    """The records that a list names, by name or path, with or without the extension."""
-    exact: dict[str, list[R]] = defaultdict(list)
-    loose: dict[str, list[R]] = defaultdict(list)
+def _groups(records: Sequence[R]) -> list[list[R]]:
+    found = defaultdict(list)
     for record in records:
-        exact[record.name].append(record)
-        parts = (*record.image.parts[-4:-1], record.image.stem)
-        for key in {record.name, *("/".join(parts[start:]) for start in range(len(parts)))}:
-            loose[comparable(key)].append(record)
-    chosen = {}
-    for line in read_lines(path):
-        entry = PurePosixPath(line.replace("\\", "/"))
-        parts = (*entry.parts[:-1], entry.stem if entry.suffix.lower() in IMAGE_SUFFIXES else entry.name)
-        endings = (comparable("/".join(parts[start:])) for start in range(len(parts)))
-        found = exact.get("/".join(parts)) or next((loose[key] for key in endings if key in loose), [])
-        if len(found) == 1:
-            chosen[found[0].image] = found[0]
-        elif found:
-            faults.append(
-                f"{path} names {line}, which could be {found[0].image} or {found[1].image}. Give its folder too."
-            )
-        else:
-            faults.append(f"{path} names {line}, but {searched} has no such image. Add the image, or remove that line.")
-    return list(chosen.values())
+        found[(record.group, "" if record.group else record.name)].append(record)
+    return list(found.values())
 
 
-def draw(records: Sequence[R], fraction: float, seed: int) -> tuple[list[R], list[R]]:
-    """The rest and a drawn part. The draw depends on the seed and the names alone."""
-    count = min(max(round(len(records) * fraction), 1), len(records) - (fraction < 1)) if fraction else 0
-    ranked = sorted(
-        records, key=lambda record: hashlib.sha256(f"{seed}:{record.name}".encode(errors="surrogateescape")).digest()
-    )
-    return sorted(ranked[count:], key=lambda s: s.name), sorted(ranked[:count], key=lambda s: s.name)
+def _is_one_sequence(records: Sequence[R]) -> bool:
+    return len(_groups(records)) == 1 and len({record.frame for record in records}) > 1
 
 
-def _given(records: Sequence[R], settings: SplitSettings, faults: list[str]) -> Division[R]:
-    """The splits that the user's lists, the dataset's lists or its folders state."""
+def draw(records: Sequence[R], fraction: float, seed: int, by_time: bool = False) -> tuple[list[R], list[R]]:
+    """The rest, and the whole groups that come nearest to `fraction`. They depend on the seed and the names alone.
+
+    Args:
+        by_time: take the last frames instead, of records that are one sequence.
+    """
+
+    def rank(group: list[R]) -> bytes:
+        name = group[0].group if len(group) > 1 else group[0].name
+        return hashlib.sha256(f"{seed}:{name}".encode(errors="surrogateescape")).digest()
+
+    moments = defaultdict(list)
+    for record in records if by_time else ():
+        moments[record.frame or 0].append(record)
+    ranked = [moments[frame] for frame in sorted(moments, reverse=True)] or sorted(_groups(records), key=rank)
+    wanted, drawn = max(round(len(records) * fraction), 1) if fraction else 0, list[R]()
+    for group in ranked:
+        if 2 * len(drawn) + len(group) < 2 * wanted and (fraction == 1 or len(drawn) + len(group) < len(records)):
+            drawn += group
+        elif by_time:
+            break
+    if wanted and not drawn and len(ranked) > 1:
+        drawn = ranked[0] if by_time else min(ranked, key=len)
+    taken = {record.key for record in drawn}
+    rest = [record for record in records if record.key not in taken]
+    return sorted(rest, key=lambda record: record.name), sorted(drawn, key=lambda record: record.name)
+
+
+def _given(records: Sequence[R], settings: SplitSettings, inventory: Inventory, faults: list[str]) -> Division[R]:
+    """The splits that the user's lists and the dataset state."""
     chosen = {split: path for split in SPLITS if (path := getattr(settings, f"{split}_list"))}
-    division: Division[R] = Division({}, {})
-    own = {} if {"train", "test"} <= chosen.keys() else find_lists(settings.root)
-    if not own:
-        for record in records:
-            folders = record.name.split("/")[:-1]
-            if split := record.stated_split or next(filter(None, map(split_of_folder, folders)), None):
-                division.splits.setdefault(split, []).append(record)
-                division.origins[split] = "the dataset's folder or file names"
-    for split, path in (own | chosen).items():
-        division.splits[split] = listed(path, records, settings.root, faults)
-        division.origins[split] = str(path)
-    if "test" not in {*own, *chosen} and "test" not in division.splits and "val" in division.splits.keys() - chosen:
-        division.splits["test"], division.origins["test"] = division.splits.pop("val"), division.origins.pop("val")
+    statements = Statements(records, inventory, faults)
+    division: Division[R] = Division() if {"train", "test"} <= chosen.keys() else statements.division()
+    splits, origins = division.splits, division.origins
+    for split, path in chosen.items():
+        splits[split], origins[split] = statements.listed(path, settings.root), str(path)
+    if "test" not in splits and "val" in splits.keys() - chosen:
+        splits["test"], origins["test"] = splits.pop("val"), origins.pop("val")
     if "train" in chosen and "val" not in chosen:
-        division.splits.pop("val", None)  # The dataset's own list belongs to another division.
-    if "train" not in division.splits:
-        taken = {record.image for part in division.splits.values() for record in part}
-        division.splits["train"] = [record for record in records if record.image not in taken]
-        division.origins["train"] = "the remaining images"
-    elif not own and not chosen and (stray := len(records) - sum(map(len, division.splits.values()))):
-        log.warning("%d images lie outside the train, val and test folders and are not used.", stray)
+        splits.pop("val", None)  # The dataset's own list belongs to another division.
+    if "train" not in splits:
+        taken = {record.key for part in splits.values() for record in part}
+        division.add("train", [record for record in records if record.key not in taken], "the remaining images")
     return division
 
 
-def divide(records: Sequence[R], settings: SplitSettings, faults: list[str]) -> Division[R]:
-    division = _given(records, settings, faults)
+def divide(records: Sequence[R], settings: SplitSettings, inventory: Inventory, faults: list[str]) -> Division[R]:
+    division = _given(records, settings, inventory, faults)
     splits, seed = division.splits, settings.split_seed
     _refuse_shared_files(division, faults)
+    one_sequence = _is_one_sequence(splits["train"])
 
-    def take(split: str, fraction: float, absorbed: Sequence[str]) -> None:
+    def take(split: str, fraction: float | None, absorbed: Sequence[str]) -> None:
+        fraction = DEFAULT_FRACTIONS[split] if fraction is None else fraction
         pool = splits["train"] + [record for name in absorbed for record in splits.pop(name, [])]
-        splits["train"], splits[split] = draw(pool, fraction, seed)
-        division.origins[split] = f"drawn with data.split_seed={seed}"
+        by_time, groups = one_sequence and 0 < fraction < 1 and _is_one_sequence(pool), len(_groups(pool))
+        splits["train"], splits[split] = draw(pool, fraction, seed, by_time)
+        how = f" from {groups} groups" if groups < len(pool) else ""
+        division.origins[split] = "the sequence's last frames" if by_time else f"drawn{how} with data.split_seed={seed}"
         division.drawn.add(split)
+        if fraction and len(pool) > 1 and not splits[split]:
+            cause = (
+                f"No {split} split can be drawn in {settings.root}: the training images are all one group, "
+                f"{pool[0].group}. Give data.{split}_list=FILE, or data.groups=false if they are unrelated."
+            )
+            if split == "test":
+                raise UserError(cause)
+            log.warning("%s", cause)
 
     if settings.test_fraction is not None and not settings.test_list:
         take("test", settings.test_fraction, ["val", "test"])
     elif "test" not in splits:
-        take("test", 0.2, [])
+        take("test", None, [])
     if settings.val_fraction is not None or "val" not in splits:
-        take("val", DEFAULT_VAL_FRACTION if settings.val_fraction is None else settings.val_fraction, ["val"])
+        take("val", settings.val_fraction, ["val"])
+    _warn_of_split_groups(division)
     return division
 
 
@@ -170,11 +132,22 @@ def restore(records: Sequence[R], recorded: Mapping[str, Sequence[str]], root: P
 
 
 def _refuse_shared_files(division: Division[R], faults: list[str]) -> None:
-    owners: dict[Path, str] = {}
-    for split, records in division.splits.items():
-        for record in records:
-            if (other := owners.setdefault(record.image, split)) != split:
+    owners: dict[Hashable, str] = {}
+    for split in (split for split in SPLITS if split in division.splits):
+        for record in division.splits[split]:
+            if (other := owners.setdefault(record.key, split)) != split:
                 faults.append(
                     f"{record.image} is in both the {other} split ({division.origins[other]}) and the {split} split "
                     f"({division.origins[split]}). Remove it from one of them."
                 )
+
+
+def _warn_of_split_groups(division: Division[R]) -> None:
+    trained = {record.group for record in division.splits["train"]} - {""}
+    for split in ("val", "test"):
+        if shared := sorted(trained.intersection(record.group for record in division.splits[split])):
+            log.warning(
+                "The %s split (%s) shares a sequence, or copies of a picture, with training: %s. Its scores may be "
+                "too high. Keep each group in one split, or set data.groups=false if these images are unrelated.",
+                *(split, division.origins[split], some(shared)),
+            )

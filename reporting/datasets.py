@@ -1,9 +1,12 @@
 """A dataset's statistics and a contact sheet, for `command=check`."""
 
-from typing import Any
+from collections import Counter
+from pathlib import Path
 
 import numpy as np
 
+from faintsight.core.files import write_csv, write_json
+from faintsight.datamodules.base import BaseDataModule
 from faintsight.datamodules.fog.folder import FogSource
 from faintsight.datamodules.infrared.folder import InfraredSource
 from faintsight.metrics.detection import SIZES
@@ -11,8 +14,44 @@ from faintsight.reporting import overlays, plots
 from faintsight.reporting.document import Document, Table
 
 
-def describe(document: Document, source: Any) -> None:
-    (_describe_boxes if isinstance(source, FogSource) else _describe_masks)(document, source)
+def check_report(data: BaseDataModule) -> Document:
+    """Of the sources that were read, with or without faults."""
+    document = Document(f"Check of {data.main.settings.root}")
+    for name, source in data.sources.items():
+        if not any(source.splits.values()):
+            continue
+        digests = {record.key: record.digest for records in source.splits.values() for record in records}
+        repeats, part, left_out = len(digests) - len(set(digests.values())), Document(name), source.left_out()
+        document.summary += (
+            f"Layout: {source.layout}. Duplicates across splits: {source.shared}. Within a split: {repeats}. "
+            f"Files left out: {sum(map(len, left_out.values()))}. "
+        )
+        (_describe_boxes if isinstance(source, FogSource) else _describe_masks)(part, source)
+        if left_out:
+            rows = [
+                [why, str(len(own)), str(own[0].relative_to(source.settings.root))] for why, own in left_out.items()
+            ]
+            part.tables.append(Table("Left out", ["files that", "count", "such as"], rows))
+        document.include(part, "" if source is data.main else name)
+    return document
+
+
+def write_accounts(data: BaseDataModule, folder: Path) -> None:
+    """Write the images by split and objects by class to `summary.json`, and each unused file to `left_out.csv`."""
+    images, objects, left_out = Counter[str](), Counter[str](), []
+    for source in (source for source in data.sources.values() if source.splits):
+        objects.update(dict.fromkeys(source.classes or ["target"], 0))
+        for split, records in source.splits.items():
+            distinct = {record.key: record for record in records}.values()  # Several densities repeat an image.
+            images[split] += len(distinct)
+            for record in distinct:
+                if isinstance(source, FogSource):
+                    objects.update(source.classes[label] for label in record.truth.labels[~record.truth.ignored])
+                else:
+                    objects["target"] += len(record.areas)
+        left_out += [(str(path), reason) for reason, paths in source.left_out().items() for path in paths]
+    write_json(folder / "summary.json", {"images": images, "objects": objects})
+    write_csv(folder / "left_out.csv", ["file", "reason"], left_out)
 
 
 def _describe_masks(document: Document, source: InfraredSource) -> None:

@@ -13,8 +13,7 @@ from faintsight.core.batches import RequiredViews
 from faintsight.datamodules.fog.datamodule import FogDataModule
 from faintsight.datamodules.fog.demo import street_scene
 from faintsight.datamodules.fog.folder import FogSettings, FogSource
-from faintsight.datamodules.infrared.folder import InfraredSource
-from faintsight.datamodules.source import SourceSettings
+from faintsight.datamodules.infrared.folder import InfraredSettings, InfraredSource
 from faintsight.models.weights import read_weights
 
 ROOT = Path(__file__).parents[1]
@@ -78,7 +77,7 @@ def write_infrared(root):
 
 
 def read_infrared(root, kind=InfraredSource, **settings):
-    source = kind(SourceSettings(root=root, name="test", **settings))
+    source = kind(InfraredSettings(root=root, name="test", **settings))
     source.read()
     return source
 

@@ -20,7 +20,6 @@ from faintsight.callbacks.throughput import Throughput
 from faintsight.commands.config.compose import lookup, updated
 from faintsight.commands.config.schema import RunConfig
 from faintsight.commands.config.stored import LENGTHS, is_extension, stored_config
-from faintsight.commands.data import data_facts
 from faintsight.commands.networks import new_predictor, refuse_trained_images
 from faintsight.commands.outputs import claim_output
 from faintsight.commands.training.method import make_module
@@ -100,7 +99,7 @@ class Fit:
             yield
 
     def _record(self) -> None:
-        folder, values, facts = self.folder, self.cfg.values(), data_facts(self.data)
+        folder, values, facts = self.folder, self.cfg.values(), self.data.facts()
         if not (earlier := folder.read_facts()):
             folder.write_config(values)
             if self.start and self.cfg.resume is None:

@@ -28,14 +28,15 @@ def sibling(image: Path, folder: str, ending: str) -> Path:
     return image.parents[3].joinpath(folder, *image.parts[-3:-1], image.stem.removesuffix(CLEAR) + ending)
 
 
+def _depth_files(image: Path) -> tuple[Path, Path]:
+    return sibling(image, "disparity", "_disparity.png"), sibling(image, "camera", "_camera.json")
+
+
 def measured_distance(image: Path) -> np.ndarray | None:
     """(H, W) metres from a frame's disparity and camera files, if it has them. Holes take the nearest value."""
     if not image.stem.endswith(CLEAR) or len(image.parents) < 4:
         return None
-    disparity_file, camera_file = (
-        sibling(image, "disparity", "_disparity.png"),
-        sibling(image, "camera", "_camera.json"),
-    )
+    disparity_file, camera_file = _depth_files(image)
     if not disparity_file.is_file() or not (stored := read_image(disparity_file)).any():
         return None
     camera = read_json(camera_file)
@@ -66,6 +67,7 @@ def instance_boxes(ids: np.ndarray) -> list[Labelled]:
 
 
 class Cityscapes(FogSource):
+    has_groups = False
     where_to_get = (
         "With an account at https://www.cityscapes-dataset.com, download leftImg8bit_trainvaltest.zip, "
         "leftImg8bit_trainvaltest_foggy.zip and gtFine_trainvaltest.zip and unpack them there, "
@@ -109,6 +111,7 @@ class Cityscapes(FogSource):
             )
             for stem, path in clear.items()
         ]
+        self.inventory.leave_out(self.inventory.files, "are of the unlabelled test split, or not needed for boxes")
         return Annotations("Cityscapes", records, {name: number for number, name in CLASSES.items()})
 
     def curve_densities(self) -> list[float]:
@@ -142,6 +145,8 @@ class Cityscapes(FogSource):
         clear, record.twin_digest, objects, size = found
         record.objects, record.size = [Labelled(*labelled) for labelled in objects], tuple(size)
         super().inspect(record, clear)
+        if self.settings.generate_fog:
+            self.inventory.consulted.update(_depth_files(record.image))
         if record.beta and not self.settings.generate_fog and record.beta not in record.twins:
             raise UserError(
                 f"{record.image} has no foggy twin of density {record.beta}. Unpack the foggy images again."

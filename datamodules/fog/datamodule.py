@@ -16,7 +16,7 @@ from faintsight.datamodules.base import BaseDataModule
 from faintsight.datamodules.datasets import Entry, TrainingSet, entries
 from faintsight.datamodules.fog.cityscapes import Cityscapes
 from faintsight.datamodules.fog.demo import FogDemo
-from faintsight.datamodules.fog.folder import FoggedCoco, FogSettings, FogSource
+from faintsight.datamodules.fog.folder import FoggedCoco, FogSettings, FogSource, photo_digest
 from faintsight.datamodules.fog.scene import no_boxes
 from faintsight.datamodules.fog.views import Views, ViewSettings, collate, make_views
 from faintsight.datamodules.transforms import apply_transforms
@@ -46,7 +46,7 @@ class FogCrops(TrainingSet):
         return collate(views)._replace(foggy_labels=self.foggy_labels)
 
     def unlabelled_batch(self, drawn: Sequence[tuple[np.ndarray, np.random.Generator]]) -> Tensor:
-        photos = ((to_rgb(image), rng) for image, rng in drawn)
+        photos = ((to_rgb(image, self.entries[0][0].settings.stretch), rng) for image, rng in drawn)
         return collate([self.views(photo, photo, no_boxes(), RequiredViews(), rng) for photo, rng in photos]).foggy
 
 
@@ -61,7 +61,7 @@ class FogDataModule(BaseDataModule):
     named_sources = {"cityscapes": Cityscapes, "coco": FoggedCoco, "fog_demo": FogDemo}
     source_settings = FogSettings
     augment_settings = ViewSettings
-    convert = staticmethod(to_rgb)
+    digest_of = staticmethod(photo_digest)
 
     def __init__(self, root: str | os.PathLike[str], foggy_labels: bool = True, **settings: Any) -> None:
         super().__init__(root, **settings)

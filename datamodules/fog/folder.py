@@ -1,6 +1,7 @@
-"""Colour images with boxes in COCO, Pascal VOC or YOLO form, fogged on the fly."""
+"""Colour images with boxes in any of the usual formats, fogged on the fly."""
 
 import copy
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,17 +12,19 @@ from pydantic import Field
 
 from faintsight.core.batches import Boxes
 from faintsight.core.errors import UserError, log, suggest
-from faintsight.core.images import pixel_hash, read_image, to_rgb
+from faintsight.core.files import read_json
+from faintsight.core.images import read_image, rgb_hash, to_rgb
 from faintsight.datamodules.cache import Expected
 from faintsight.datamodules.fog.formats import read_annotations
 from faintsight.datamodules.fog.records import Annotations, BoxRecord, clean_boxes, to_boxes
 from faintsight.datamodules.fog.scattering import Prior, add_fog, fixed_generator
 from faintsight.datamodules.manifest import Manifest
+from faintsight.datamodules.naming import comparable
 from faintsight.datamodules.source import Source, SourceSettings
-from faintsight.datamodules.splits import comparable
 
 Density = Annotated[float, Field(ge=0, le=1)]
 PUBLISHED_DENSITIES = (0.005, 0.01, 0.02)
+FOGGED_FILE = "faintsight-fog.json"  # in a fogged copy: the pixel hash of each image's clear original
 
 
 class FogSettings(SourceSettings):
@@ -32,15 +35,25 @@ class FogSettings(SourceSettings):
     generate_fog: bool = False  # also where the dataset has foggy files
     drop_empty: bool = False
     classes: list[str] | None = None
-    format: Literal["coco", "voc", "yolo"] | None = None
+    format: Literal["coco", "voc", "yolo", "cvat", "labelme"] | None = None
+    stretch: bool = True  # of deep images; the detector's `inference.stretch`
 
     @property
     def densities(self) -> tuple[float, ...]:
         return (0.0,) if self.already_foggy else PUBLISHED_DENSITIES if self.beta == "all" else (self.beta,)
 
 
+def photo_digest(path: Path) -> str:
+    return rgb_hash(read_image(path))
+
+
 def _each_once(records: list[BoxRecord], beta: float) -> list[BoxRecord]:
-    return list({record.image: replace(record, beta=beta, twin_digest="") for record in records}.values())
+    return list(
+        {
+            record.image: replace(record, beta=0.0 if record.original_digest else beta, twin_digest="")
+            for record in records
+        }.values()
+    )
 
 
 class FogSource(Source[BoxRecord]):
@@ -52,26 +65,51 @@ class FogSource(Source[BoxRecord]):
         self.labels: dict[str, int] = {}
 
     def annotations(self, faults: list[str]) -> Annotations:
-        return read_annotations(self.settings.root, self.settings.format, faults)
+        return read_annotations(self.inventory, self.settings.format, faults)
 
     def discover(self, manifest: Manifest, faults: list[str]) -> list[BoxRecord]:
-        self.layout, records, declared = self.annotations(faults)
-        used = sorted({labelled.name for record in records for labelled in record.objects}, reverse=True)
-        spellings = {comparable(name): name for name in reversed(self.settings.classes or list(declared or used))}
+        found, rename = self.annotations(faults), self.settings.renamed
+        self.layout, records = found.layout, found.records
+        self.stated_classes = {*(found.classes or ()), *(own.name for record in records for own in record.objects)}
+        declared = {new: number for old, number in (found.classes or {}).items() if (new := rename(old))}
+        used = sorted(filter(None, map(rename, self.stated_classes)), reverse=True)
+        names = [name for name in declared if name not in found.parents] or used
+        spellings = {comparable(name): name for name in reversed(self.settings.classes or names)}
         # Sorted, so that the same boxes give the same labels in every format.
         self.classes = self.settings.classes or [spellings[key] for key in sorted(spellings)]
         if len(spellings) < len(self.classes):
             raise UserError(f"data.classes={self.classes} names a class twice. Remove one.")
         self.labels = {comparable(name): label for label, name in enumerate(self.classes)}
-        ids = {comparable(name): number for name, number in (declared or {}).items()}
+        ids = {comparable(name): number for name, number in declared.items()}
         numbered = self.labels.keys() <= ids.keys()
         self.class_ids = [ids[key] if numbered else label + 1 for key, label in self.labels.items()]
         self.declared = bool(declared or self.settings.classes)
+        self._recall_originals(records)
         return records
+
+    def _recall_originals(self, records: list[BoxRecord]) -> None:
+        """The images of a fogged copy get no more fog, and count as the pictures that they were made from."""
+        root, originals = self.settings.root, dict[Path, str]()
+        below = [path for path in self.inventory.having({".json"}) if path.name == FOGGED_FILE]
+        for path in (*below, *(folder / FOGGED_FILE for folder in root.resolve().parents)):
+            if os.path.isfile(path):
+                self.inventory.consulted.add(path)
+                try:
+                    named, folder = read_json(path)["originals"].items(), path.parent.resolve()
+                except (KeyError, TypeError, AttributeError) as error:
+                    raise UserError(f"{path} is damaged. Write the copy again with command=fog.") from error
+                originals |= {folder / name: str(digest) for name, digest in named}
+        if originals:
+            real_root = root.resolve()
+            for record in records:
+                record.original_digest = originals.get(real_root / record.image.relative_to(root), "")
+            if all(record.original_digest for record in records):
+                self.settings = self.settings.model_copy(update={"already_foggy": True})
 
     def select(self, records: list[BoxRecord]) -> list[BoxRecord]:
         ordered = sorted(records, key=lambda record: (record.image_id or 0, record.name))
-        return [replace(record, beta=beta) for record in ordered for beta in self.settings.densities]
+        densities = self.settings.densities
+        return [replace(own, beta=beta) for own in ordered for beta in ((0.0,) if own.original_digest else densities)]
 
     def curve_densities(self) -> list[float]:
         return [] if self.settings.already_foggy else sorted(self.settings.curve)
@@ -83,7 +121,7 @@ class FogSource(Source[BoxRecord]):
         return other
 
     def pixels(self, path: Path) -> np.ndarray:
-        return self.cache.get(path, lambda: to_rgb(read_image(path)))
+        return self.cache.get(path, lambda: to_rgb(read_image(path), self.settings.stretch))
 
     def distance(self, record: BoxRecord) -> np.ndarray | Prior:
         return self.settings.prior
@@ -100,8 +138,9 @@ class FogSource(Source[BoxRecord]):
 
     def measure_image(self, path: Path) -> list[Any]:
         """Its pixel hash, width and height."""
-        image = self.pixels(path)
-        return [pixel_hash(image), image.shape[1], image.shape[0]]
+        stored = read_image(path)
+        image = self.cache.get(path, lambda: to_rgb(stored, self.settings.stretch))
+        return [rgb_hash(image if stored.dtype == np.uint8 else stored), image.shape[1], image.shape[0]]
 
     def measure(self, records: Sequence[BoxRecord], manifest: Manifest) -> list[Any]:
         return manifest.read("colour images", [(record.image,) for record in records], self.measure_image)
@@ -117,23 +156,22 @@ class FogSource(Source[BoxRecord]):
                 f"{record.annotation} was made for {'x'.join(map(str, record.size or ()))} pixels, but {record.image} "
                 f"is {width}x{height} when upright. Export the labels and the image at one size and rotation."
             )
-        for labelled in record.objects:
-            if comparable(labelled.name) not in self.labels:
-                raise UserError(
-                    f"{record.annotation} uses the unknown class {labelled.name}. "
-                    f"{suggest(labelled.name, self.classes)}"
-                )
-        stated = np.array([labelled.box for labelled in record.objects], float).reshape(-1, 4)
+        objects = [own._replace(name=new) for own in record.objects if (new := self.settings.renamed(own.name))]
+        for name in (own.name for own in objects if comparable(own.name) not in self.labels):
+            raise UserError(
+                f"{record.annotation} uses the unknown class {name}. {suggest(name, self.classes)} "
+                f"data.rename='{{{name}: NAME}}' maps it to one of those, and data.rename='{{{name}: null}}' drops it."
+            )
+        stated = np.array([labelled.box for labelled in objects], float).reshape(-1, 4)
         boxes, kept, clipped = clean_boxes(stated * ([width, height] * 2 if record.relative else 1), width, height)
-        truth = to_boxes(record.objects, boxes, self.labels)
+        truth = to_boxes(objects, boxes, self.labels)
         record.truth, record.size = Boxes(*(part[kept] for part in truth)), (width, height)
         record.digest, record.clipped, record.dropped = digest, int(clipped.sum()), int((~kept).sum())
 
     def review(self) -> None:
         if self.settings.drop_empty:
-            self.splits = {
-                split: [s for s in records if not s.truth.ignored.all()] for split, records in self.splits.items()
-            }
+            for split in self.splits:
+                self.drop(split, lambda record: bool(record.truth.ignored.all()), "show no object")
         records = {record.image: record for records in self.splits.values() for record in records}.values()
         if mended := [record for record in records if record.clipped or record.dropped]:
             clipped, dropped = sum(record.clipped for record in mended), sum(record.dropped for record in mended)
@@ -177,6 +215,7 @@ class FogSource(Source[BoxRecord]):
 
 
 class FoggedCoco(FogSource):
+    has_groups = False
     where_to_get = (
         "Download train2017.zip, val2017.zip and annotations_trainval2017.zip from https://cocodataset.org/#download "
         "and unpack them there, or give their folder as data.root=DIR."

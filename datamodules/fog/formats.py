@@ -1,43 +1,92 @@
-"""Telling which annotation format a folder holds."""
+"""Telling which annotation format a folder holds, and what its images without labels mean."""
 
 from pathlib import Path
 
-from faintsight.core.errors import DataFaults, UserError, log
-from faintsight.core.files import list_files
+from faintsight.core.errors import DataFaults, UserError, log, some
 from faintsight.datamodules.fog.coco import read_coco
-from faintsight.datamodules.fog.pairing import ImageIndex
+from faintsight.datamodules.fog.cvat import read_cvat
+from faintsight.datamodules.fog.labelme import read_labelme
+from faintsight.datamodules.fog.pairing import IMAGE_FOLDERS, ImageIndex
 from faintsight.datamodules.fog.records import Annotations, BoxRecord
 from faintsight.datamodules.fog.voc import read_voc
 from faintsight.datamodules.fog.yolo import read_yolo
+from faintsight.datamodules.inventory import Inventory
+from faintsight.datamodules.naming import comparable, is_label_image, split_of_folders, words
 
-READERS = {"voc": (".xml", read_voc), "coco": (".json", read_coco), "yolo": (".txt", read_yolo)}
+# By name: the suffix, the reader, and whether each image has a file of its own.
+READERS = {
+    "voc": (".xml", read_voc, True),
+    "coco": (".json", read_coco, False),
+    "cvat": (".xml", read_cvat, False),
+    "labelme": (".json", read_labelme, True),
+    "yolo": (".txt", read_yolo, True),
+}
+_BACKGROUND_WORDS = {"background", "backgrounds", "bg", "negative", "negatives"}
 
 
-def read_annotations(root: Path, chosen: str | None, faults: list[str]) -> Annotations:
-    """The records of the first format that describes any image below `root`."""
-    images, files = ImageIndex(root), list_files(root, {suffix for suffix, _ in READERS.values()})
-    for name, (suffix, read) in READERS.items():
-        if chosen in (None, name):
-            found = read([path for path in files if path.suffix.lower() == suffix], images, faults)
-            if found.records:
-                return found._replace(records=found.records + _unlabelled(name, found.records, images, faults))
-    if faults:
+def read_annotations(inventory: Inventory, chosen: str | None, faults: list[str]) -> Annotations:
+    """The records of the first format that is there, unless a later one labels over twice as many images."""
+    images, best, weight = ImageIndex(inventory), None, 0
+    complaints: dict[str, list[str]] = {}
+    for name, (suffix, read, per_image) in READERS.items():
+        files = inventory.having({suffix})
+        if chosen in (None, name) and 2 * weight < min(
+            len(images.paths), len(files) if per_image else len(images.paths)
+        ):
+            found = read(files, images, complaints.setdefault(name, []))
+            if len(found.records) + len(complaints[name]) > 2 * weight:
+                best, weight = (name, found), len(found.records) + len(complaints[name])
+    if best is None:
+        raise UserError(
+            f"{inventory.root} holds no image with labels. Set data.root to the folder with the images and their "
+            "COCO or LabelMe JSON, Pascal VOC or CVAT XML, or YOLO text files."
+        )
+    name, found = best
+    faults += complaints[name]
+    if not found.records:
         raise DataFaults(faults)
-    raise UserError(
-        f"{root} holds no image with labels. Set data.root to the folder with the images and "
-        "their COCO JSON, Pascal VOC XML or YOLO text files."
-    )
-
-
-def _unlabelled(name: str, records: list[BoxRecord], images: ImageIndex, faults: list[str]) -> list[BoxRecord]:
-    """The images without a label file that lie beside labelled ones."""
+    for paths, reason in found.passed_over:
+        inventory.leave_out(paths, reason)
     described: dict[Path, BoxRecord] = {}
-    for record in records:
+    for record in found.records:
         if (first := described.setdefault(record.image, record)) is not record:
             faults.append(f"{first.annotation} and {record.annotation} both describe {record.image}. Keep one of them.")
-    folders = {path.parent for path in described}
-    rest = [path for path in images.paths if path.parent in folders and path not in described]
-    if rest and name != "voc":
-        meaning = "count as showing no object" if name == "yolo" else "are not used"
-        log.warning("%d images have no labels and %s, such as %s.", len(rest), meaning, rest[0])
-    return [BoxRecord(images.name(path), path, path if name == "yolo" else None) for path in rest if name != "coco"]
+    return found._replace(records=found.records + _unlabelled(name, described, images, faults))
+
+
+def _unlabelled(name: str, described: dict[Path, BoxRecord], images: ImageIndex, faults: list[str]) -> list[BoxRecord]:
+    """The images that should have a label file and lack one. In YOLO's format they show no object."""
+    inventory = images.inventory
+    if not READERS[name][2]:
+        return []
+
+    def tree(image: Path) -> tuple[tuple[str, ...], str | None]:
+        """The `images` folder that it lies in at any depth, or else its own folder; and its split."""
+        folders = inventory.folders(image)
+        depth = next((depth for depth, folder in enumerate(folders, 1) if folder.lower() in IMAGE_FOLDERS), None)
+        return folders[:depth], split_of_folders(folders)
+
+    def is_background(image: Path) -> bool:
+        said = {word for folder in inventory.folders(image) for word in words(folder)}
+        return bool(said & _BACKGROUND_WORDS) or (tree(image) in trees and not said & {"unlabeled", "unlabelled"})
+
+    folders, stems = {path.parent for path in described}, {path.with_suffix("") for path in described}
+    trees = set(map(tree, described))
+    rest = [
+        path
+        for path in images.paths
+        if path.with_suffix("") not in stems
+        and (path.parent in folders or (name == "yolo" and is_background(path)))
+        and not (is_label_image(path.relative_to(images.root)) and (path.parent not in folders or "_" in path.stem))
+    ]
+    if name != "yolo":
+        return [BoxRecord(images.name(path), path, None) for path in rest]
+    in_other_format = {comparable(path.stem): path for path in inventory.having({".xml", ".json"})}
+    faults += [
+        f"{image} has no YOLO file, but has {other}. Save all labels in one format."
+        for image in rest
+        if (other := in_other_format.get(comparable(image.stem)))
+    ]
+    if rest:
+        log.warning("%d images have no labels and count as showing no object: %s.", len(rest), some(rest))
+    return [BoxRecord(images.name(path), path, path) for path in rest]

@@ -1,5 +1,8 @@
 """One labelled colour image, as every annotation format is read."""
 
+import math
+import operator
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -7,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from faintsight.core.batches import Boxes
+from faintsight.datamodules.naming import comparable
 from faintsight.datamodules.records import Record
-from faintsight.datamodules.splits import comparable
 
 
 class Labelled(NamedTuple):
@@ -47,13 +50,37 @@ class BoxRecord(Record):
 
     @property
     def digests(self) -> set[str]:
-        return {self.digest, self.twin_digest} - {""}
+        return {self.digest, self.twin_digest, self.original_digest} - {""}
 
 
 class Annotations(NamedTuple):
     layout: str
     records: list[BoxRecord]
     classes: dict[str, int] | None  # names and ids, where the format declares them
+    passed_over: Sequence[tuple[Sequence[Path], str]] = ()  # label files, and why
+    parents: Collection[str] = ()  # declared classes that only head others, and that no box has
+
+
+def merged_ids(numberings: Iterable[Mapping[int, str]]) -> dict[str, int]:
+    """The ids of several files' classes by name; numbered anew where the files disagree."""
+    ids = {name: number for names in numberings for number, name in names.items()}
+    return ids if len(set(ids.values())) == len(ids) else {name: number for number, name in enumerate(sorted(ids), 1)}
+
+
+def enclosing(points: Sequence[float]) -> tuple[float, ...]:
+    """The xyxy box around the points x, y, x, y, ..."""
+    return min(points[::2]), min(points[1::2]), max(points[::2]), max(points[1::2])
+
+
+def turned(box: tuple[float, ...], degrees: float, is_ellipse: bool = False) -> tuple[float, ...]:
+    """The xyxy box around one, or around the ellipse in it, that is turned about its centre."""
+    if not degrees:
+        return box
+    x, y, across, down = (box[0] + box[2]) / 2, (box[1] + box[3]) / 2, (box[2] - box[0]) / 2, (box[3] - box[1]) / 2
+    cos, sin = abs(math.cos(math.radians(degrees))), abs(math.sin(math.radians(degrees)))
+    reach = math.hypot if is_ellipse else operator.add
+    across, down = reach(across * cos, down * sin), reach(across * sin, down * cos)
+    return x - across, y - down, x + across, y + down
 
 
 def clean_boxes(boxes: np.ndarray, width: int, height: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

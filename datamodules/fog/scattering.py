@@ -6,7 +6,7 @@ from typing import Literal
 import cv2
 import numpy as np
 
-from faintsight.datamodules.splits import comparable
+from faintsight.datamodules.naming import comparable
 
 Prior = Literal["ground", "radial"]
 

@@ -7,17 +7,19 @@ from typing import Any
 import numpy as np
 
 from faintsight.core.batches import Boxes, Detections
-from faintsight.core.errors import UserError
+from faintsight.core.errors import DataFaults, UserError
 from faintsight.core.files import read_json
-from faintsight.datamodules.fog.coco import is_coco, parse_coco
+from faintsight.datamodules.fog.coco import read_coco_file, refuse_relative_boxes
 from faintsight.datamodules.fog.records import BoxRecord, to_boxes
-from faintsight.datamodules.splits import comparable
+from faintsight.datamodules.naming import comparable
+from faintsight.datamodules.source import ClassSettings
+from faintsight.datamodules.stated import NameIndex
 
 
-def _truth(record: BoxRecord, labels: dict[str, int]) -> Boxes:
+def _truth(record: BoxRecord, labels: dict[str, int], settings: ClassSettings) -> Boxes:
     """The boxes as stated, neither clipped nor rounded, as other evaluators take them."""
-    boxes = np.array([labelled.box for labelled in record.objects], float).reshape(-1, 4)
-    return to_boxes(record.objects, boxes, labels)
+    objects = [own._replace(name=new) for own in record.objects if (new := settings.renamed(own.name))]
+    return to_boxes(objects, np.array([labelled.box for labelled in objects], float).reshape(-1, 4), labels)
 
 
 def _image_finder(records: dict[Any, BoxRecord]) -> Any:
@@ -39,37 +41,56 @@ def _image_finder(records: dict[Any, BoxRecord]) -> Any:
     return find
 
 
-def box_pairs(predictions: Path, truth: Path) -> tuple[list[str], list[Detections], list[Boxes]]:
-    """The class names, and the detections and labels of every annotated image."""
+def _listed(records: dict[Any, BoxRecord], only: Path, truth: Path) -> set[Any]:
+    """The ids of the images that a list names."""
+    faults: list[str] = []
+    named = {record.name for record in NameIndex(list(records.values()), truth).listed(only, faults)}
+    if faults:
+        raise DataFaults(faults)
+    return {image_id for image_id, record in records.items() if record.name in named}
+
+
+def box_pairs(
+    predictions: Path, truth: Path, only: Path | None, settings: ClassSettings
+) -> tuple[list[str], list[Detections], list[Boxes]]:
+    """The class names, and the detections and labels of every annotated image, or of those that `only` lists."""
     predictions = predictions / "detections.json" if predictions.is_dir() else predictions
-    content, results = read_json(truth), read_json(predictions)
-    if not is_coco(content) or not content["annotations"] or not isinstance(results, list):
+    file, results = read_coco_file(truth), read_json(predictions)
+    if not file or not any(record.objects for record in file.records.values()) or not isinstance(results, list):
         raise UserError(f"{predictions} must be a list of COCO results, and {truth} a COCO annotation file with boxes.")
-    records, ids = parse_coco(content, truth)
-    labels: dict[Any, int] = {comparable(name): label for label, name in enumerate(ids)}
-    labels |= {number: label for label, number in enumerate(ids.values())}
-    rows: dict[Any, list[Any]] = {image_id: [] for image_id in sorted(records)}
-    find = _image_finder(records)
+    classes = {comparable(new): new for name in file.names.values() if (new := settings.renamed(name))}
+    labels = {key: label for label, key in enumerate(classes)}
+    rows: dict[Any, list[Any]] = {image_id: [] for image_id in sorted(file.records)}
+    find = _image_finder(file.records)
     try:
         for result in results:
-            image, category = (
-                find(result),
-                comparable(result["category"]) if "category" in result else result["category_id"],
-            )
-            if image not in rows or category not in labels:
-                what = f"image {image}" if image not in rows else f"class {category}"
+            image = find(result)
+            stated = result["category"] if "category" in result else file.names.get(result["category_id"])
+            if image not in rows:
                 raise UserError(
-                    f"{predictions} has the unknown {what}, which {truth} lacks. Give the matching annotation file."
+                    f"{predictions} has the unknown image {image}, which {truth} lacks. Give the matching annotations."
                 )
-            rows[image].append((*result["bbox"], result["score"], labels[category]))
-        tables = [np.array(own, float).reshape(len(own), 6) for own in rows.values()]
-        if not all(np.isfinite(table).all() for table in tables):
+            if stated is not None and (name := settings.renamed(stated)) is None:
+                continue
+            if stated is None or comparable(name or "") not in labels:
+                raise UserError(
+                    f"{predictions} has the unknown class {stated or result['category_id']}, which {truth} lacks. "
+                    "Give the matching annotations, or map the class's name with data.rename."
+                )
+            rows[image].append((*result["bbox"], result["score"], labels[comparable(name or "")]))
+        tables = {image_id: np.array(own, float).reshape(len(own), 6) for image_id, own in rows.items()}
+        if not all(np.isfinite(table).all() for table in tables.values()):
             raise ValueError("a value is not a finite number")
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise UserError(
             f"{predictions} is not valid ({error!r}). Each result needs image_id, category_id, bbox and score."
         ) from error
-    detections = [
-        Detections(np.hstack([t[:, :2], t[:, :2] + t[:, 2:4]]), t[:, 4], t[:, 5].astype(np.int64)) for t in tables
-    ]
-    return list(ids), detections, [_truth(records[image_id], labels) for image_id in rows]
+    wanted = _listed(file.records, only, truth) if only else tables
+    detections = {
+        image_id: Detections(np.hstack([t[:, :2], t[:, :2] + t[:, 2:4]]), t[:, 4], t[:, 5].astype(np.int64))
+        for image_id, t in tables.items()
+        if image_id in wanted
+    }
+    refuse_relative_boxes((own.boxes.max(0) for own in detections.values() if len(own.boxes)), predictions)
+    truths = [_truth(file.records[image_id], labels, settings) for image_id in detections]
+    return list(classes.values()), list(detections.values()), truths

@@ -1,15 +1,12 @@
 """Pascal VOC: one XML file per image, in any folder."""
 
 from pathlib import Path
-from xml.etree.ElementTree import Element, ParseError
-
-from defusedxml import DefusedXmlException
-from defusedxml.ElementTree import fromstring
+from xml.etree.ElementTree import Element
 
 from faintsight.core.errors import UserError
-from faintsight.core.files import MAX_LABEL_BYTES, read_annotation
-from faintsight.datamodules.fog.pairing import ImageIndex
-from faintsight.datamodules.fog.records import Annotations, BoxRecord, Labelled
+from faintsight.datamodules.fog.markup import read_xml
+from faintsight.datamodules.fog.pairing import ImageIndex, Parsed, read_each
+from faintsight.datamodules.fog.records import Annotations, Labelled, turned
 
 
 def _labelled(element: Element) -> Labelled:
@@ -17,34 +14,23 @@ def _labelled(element: Element) -> Labelled:
     box = tuple(float(element.findtext(f"bndbox/{edge}") or "") for edge in ("xmin", "ymin", "xmax", "ymax"))
     if not name:
         raise ValueError("an object has no name")
-    return Labelled(name, box, ignored=(element.findtext("difficult") or "").strip().lower() in ("1", "true"))
+    degrees = float(element.findtext("attributes/attribute[name='rotation']/value") or 0)  # CVAT's
+    difficult = (element.findtext("difficult") or "").strip().lower() in ("1", "true")
+    return Labelled(name, turned(box, degrees), difficult)
 
 
-def _record(path: Path, images: ImageIndex) -> BoxRecord | None:
+def _parse(path: Path) -> Parsed | None:
+    if (root := read_xml(path, "annotation")) is None:
+        return None
     try:
-        root = fromstring(read_annotation(path, MAX_LABEL_BYTES))
-        if root.tag != "annotation":
-            return None
         objects = [_labelled(element) for element in root.findall("object")]
         size = tuple(int(float(root.findtext(f"size/{side}") or 0)) for side in ("width", "height"))
-    except DefusedXmlException as error:
-        raise UserError(f"{path} declares XML entities, which are not read. Export it as plain XML.") from error
-    except (ParseError, ValueError, OverflowError) as error:
+    except (ValueError, OverflowError) as error:
         raise UserError(
             f"{path} is not valid Pascal VOC ({error}). Each object needs a name and a bndbox of four numbers."
         ) from error
-    # The stated file name is often stale, so the XML file's own name comes first.
-    image = images.find(path.name, path) or images.find((root.findtext("filename") or "").strip(), path)
-    if image is None:
-        raise UserError(f"{path} describes an image that {images.root} lacks. Add the image, or remove this file.")
-    return BoxRecord(images.name(image), image, path, objects, size if all(size) else None)
+    return (root.findtext("filename") or "").strip(), objects, size if all(size) else None
 
 
 def read_voc(files: list[Path], images: ImageIndex, faults: list[str]) -> Annotations:
-    records = []
-    for path in files:
-        try:
-            records.append(_record(path, images))
-        except UserError as error:
-            faults.append(str(error))
-    return Annotations("Pascal VOC", [record for record in records if record], None)
+    return read_each("Pascal VOC", _parse, files, images, faults)

@@ -27,6 +27,7 @@ def contents_hash(root: Path) -> str:
 
 
 class Sirst(InfraredSource):
+    has_groups = False
     where_to_get = (
         f"Check the path, or download {SIRST_URL} and unpack its images, masks and idx_427 folders there. "
         "Without data.root, it is downloaded for you."
@@ -68,6 +69,7 @@ class Sirst(InfraredSource):
 
 
 class Mfirst(InfraredSource):
+    has_groups = False
     where_to_get = (
         "Get the data that https://github.com/wanghuanphd/MDvsFA_cGAN links to and put its training, test_org "
         "and test_gt folders there, or give their folder as data.root=DIR."
@@ -82,6 +84,7 @@ class Mfirst(InfraredSource):
 
 
 class Irstd1k(InfraredSource):
+    has_groups = False
     where_to_get = (
         "Get IRSTD-1k from the link at https://github.com/RuiZhang97/ISNet and put IRSTD1k_Img, IRSTD1k_Label, "
         "trainval.txt and test.txt there, or give their folder as data.root=DIR."

@@ -3,15 +3,13 @@
 from torch import Tensor
 
 from faintsight.core.batches import RequiredViews
-from faintsight.core.images import to_grey
 from faintsight.datamodules.base import BaseDataModule
 from faintsight.datamodules.datasets import entries
 from faintsight.datamodules.infrared.augment import Augmenter, AugmentSettings
 from faintsight.datamodules.infrared.benchmarks import Irstd1k, Mfirst, Sirst
 from faintsight.datamodules.infrared.crops import InfraredCrops
 from faintsight.datamodules.infrared.demo import InfraredDemo
-from faintsight.datamodules.infrared.folder import InfraredSource
-from faintsight.datamodules.source import SourceSettings
+from faintsight.datamodules.infrared.folder import InfraredSettings, InfraredSource, frame_digest
 from faintsight.models.infrared.segmenter import SegmenterSettings
 
 
@@ -20,9 +18,9 @@ class InfraredDataModule(BaseDataModule):
 
     folder_source = InfraredSource
     named_sources = {"sirst": Sirst, "mfirst": Mfirst, "irstd1k": Irstd1k, "mfeu_demo": InfraredDemo}
-    source_settings = SourceSettings
+    source_settings = InfraredSettings
     augment_settings = AugmentSettings
-    convert = staticmethod(to_grey)
+    digest_of = staticmethod(frame_digest)
     false_alarms: Tensor | None = None  # set by HardCrops
 
     def training_set(self, views: RequiredViews) -> InfraredCrops:

@@ -1,22 +1,24 @@
 """Pairing infrared frames with their masks, however the folders are named."""
 
 import re
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from faintsight.core.errors import UserError, log, some
-from faintsight.core.files import list_files
+from faintsight.core.errors import UserError
 from faintsight.core.images import IMAGE_SUFFIXES
-from faintsight.datamodules.infrared.masks import MASK_SUFFIX, without_mask_suffix
+from faintsight.datamodules.inventory import Inventory
+from faintsight.datamodules.naming import MASK_SUFFIX, comparable, split_named, split_of_folders
 from faintsight.datamodules.records import Record
-from faintsight.datamodules.splits import comparable, split_of_folder
 
 _IMAGE_FOLDER = re.compile(r"(?:(.*)[_ -])?(?:images?|imgs?|frames?|jpegimages|org)", re.IGNORECASE)
 _MASK_FOLDER = re.compile(
     r"(?:(.*?)[_ -])?(?:masks?|labels?|gts?|ground[_ -]?truths?|annotations?|segmentationclass)", re.IGNORECASE
 )
+_SPLIT_LAST = re.compile(r"(.+)[_ -](\w+)")
 _MFIRST_PAIR = re.compile(r"(training/\d+)_([12])", re.IGNORECASE)
 
 
@@ -26,7 +28,7 @@ class MaskRecord(Record):
 
     mask: Path | None
     # Set once it was inspected:
-    shape: tuple[int, ...] = ()  # height and width
+    shape: tuple[int, ...] = ()  # height and width, and 3 for false colour
     dtype: str = "uint8"
     targets: np.ndarray = field(default_factory=lambda: np.zeros((0, 4), int))  # xyxy
     areas: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
@@ -37,46 +39,75 @@ class MaskRecord(Record):
         return (self.image, self.mask) if self.mask else (self.image,)
 
 
-def _classify(relative: Path) -> tuple[str, str]:
-    """A file's role (`image`, `mask` or none that its folders tell) and its name without the role."""
-    role, parts = "", []
-    for folder in relative.parts[:-1]:
-        mask, image = _MASK_FOLDER.fullmatch(folder), _IMAGE_FOLDER.fullmatch(folder)
+class _File(NamedTuple):
+    path: Path
+    role: str  # `image`, `mask`, or none that its path tells
+    name: str  # its path without the role
+    split: str | None
+
+
+def _classify(path: Path, folders: tuple[str, ...]) -> _File:
+    role, parts, split = "", [], split_of_folders(folders)
+    for folder in folders:
+        turned = _SPLIT_LAST.fullmatch(folder)  # `masks_test` is read as `test_masks`.
+        spelling = f"{turned[2]}_{turned[1]}" if turned and split_named(turned[2]) else folder
+        mask, image = _MASK_FOLDER.fullmatch(spelling), _IMAGE_FOLDER.fullmatch(spelling)
         role = "mask" if mask else "image" if image else role
         named = mask or image
         # Of `test_org` the split is kept, and of `IRSTD1k_Img` nothing.
-        if kept := (split_of_folder(named[1] or "") and named[1]) if named else folder:
+        if kept := (split_named(named[1] or "") and named[1]) if named else folder:
             parts.append(kept)
-    name = "/".join([*parts, relative.stem])
+    name = "/".join([*parts, path.stem])
     if not role and (pair := _MFIRST_PAIR.fullmatch(name)):
-        return ("image" if pair[2] == "1" else "mask"), pair[1]
-    return ("mask" if role != "mask" and MASK_SUFFIX.search(name) else role), name
+        return _File(path, "image" if pair[2] == "1" else "mask", pair[1], split)
+    return _File(path, "mask" if MASK_SUFFIX.search(name) else role, name, split)
 
 
-def find_frames(root: Path, faults: list[str]) -> list[MaskRecord]:
-    """Every frame below `root`, with the mask of the same name where there is one."""
-    files = [(*_classify(path.relative_to(root)), path) for path in list_files(root, IMAGE_SUFFIXES)]
-    frames: dict[str, MaskRecord] = {}
-    mask_names = {comparable(without_mask_suffix(name)) for role, name, _ in files if role == "mask"}
-    has_image_folder = any(role == "image" for role, _, _ in files)
-    for role, name, path in files:
-        is_frame = role == "image" or (not role and (not has_image_folder or comparable(name) in mask_names))
-        if is_frame and (first := frames.setdefault(comparable(name), MaskRecord(name, path, None))).image != path:
-            faults.append(f"{first.image} and {path} would share one mask. Rename or remove one of them.")
-    orphans = []
-    for _, name, path in (file for file in files if file[0] == "mask"):
-        frame = frames.get(comparable(name)) or frames.get(comparable(without_mask_suffix(name)))
-        if frame is None:
-            orphans.append(path)
-        elif frame.mask:
-            faults.append(f"{frame.mask} and {path} are both masks of {frame.image}. Remove one of them.")
-        else:
-            frame.mask = path
-    if not any(frame.mask for frame in frames.values()):
+def _pair(frames: list[_File], masks: list[_File], by_stem: bool, faults: list[str]) -> dict[Path, Path]:
+    """Masks by frame. They share a name or, with `by_stem`, its last part, and their folders name no other split."""
+
+    def key(name: str) -> str:
+        return comparable(name.rpartition("/")[2] if by_stem else name)
+
+    named, pairs = defaultdict(list), dict[Path, Path]()
+    for frame in frames:
+        named[key(frame.name)].append(frame)
+    for mask in masks:
+        found = named.get(key(mask.name)) or named.get(key(MASK_SUFFIX.sub("", mask.name)), [])
+        found = [frame for frame in found if frame.split == mask.split or None in (frame.split, mask.split)]
+        if len(found) > 1:
+            faults.append(f"{found[0].path} and {found[1].path} would share one mask. Rename or remove one of them.")
+        if found and (other := pairs.setdefault(found[0].path, mask.path)) != mask.path:
+            faults.append(f"{other} and {mask.path} are both masks of {found[0].path}. Remove one of them.")
+    return pairs
+
+
+def find_frames(inventory: Inventory, faults: list[str]) -> list[MaskRecord]:
+    """Every frame below the root, with the mask or LabelMe file of the same name where there is one."""
+    files = [_classify(path, inventory.folders(path)) for path in inventory.having(IMAGE_SUFFIXES)]
+    masks = [file for file in files if file.role == "mask"]
+    mask_names = {comparable(MASK_SUFFIX.sub("", mask.name)) for mask in masks}
+    has_image_folder = any(file.role == "image" for file in files)
+    frames = [
+        file
+        for file in files
+        if file.role == "image" or (not file.role and (not has_image_folder or comparable(file.name) in mask_names))
+    ]
+    pairs = _pair(frames, masks, False, faults)
+    if len(pairs) < len(frames):
+        paths = (path for path in inventory.having({".json"}) if path.is_file() and b'"shapes"' in path.read_bytes())
+        drawings = [_classify(path, inventory.folders(path)) for path in paths]
+        pairs = _pair(frames, drawings, False, faults) | pairs
+        if not pairs and len({frame.path.stem for frame in frames}) == len(frames):
+            pairs = _pair(frames, masks or drawings, True, faults)
+    if not pairs:
         raise UserError(
-            f"{root} holds no image with a mask. Put frames in images/ and masks of the same names in masks/, "
-            "or set data.root to the folder that holds those two."
+            f"{inventory.root} holds no image with a mask. Put frames in images/ and masks or LabelMe files of the "
+            "same names in masks/, or set data.root to the folder that holds those two."
         )
-    if orphans:
-        log.warning("%d masks have no image and are not used: %s.", len(orphans), some(orphans))
-    return list(frames.values())
+    inventory.leave_out({mask.path for mask in masks}.difference(pairs.values()), "are masks without an image")
+    names = Counter(frame.name for frame in frames)
+    return [  # Namesakes lie in folders such as `IR_train_img` and `IR_test_img`.
+        MaskRecord(own.name if names[own.name] == 1 else f"{own.split}/{own.name}", own.path, pairs.get(own.path))
+        for own in frames
+    ]

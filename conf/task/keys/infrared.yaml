@@ -1,6 +1,9 @@
 # @package _global_
 objective: val/iou  # what callbacks=[best,early_stopping] and Optuna go by
 compile: null  # a mode of torch.compile: default, or reduce-overhead for CUDA graphs
+data:  # what is target in a mask, where the masks leave that unclear
+  mask_values: null  # levels or colours, such as [1, 2] or [[128, 0, 0]]
+  mask_threshold: null  # or the level above which all pixels are
 augment:
   size: 256
   resize: false

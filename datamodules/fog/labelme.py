@@ -1,0 +1,32 @@
+"""LabelMe's shapes as the boxes that enclose them."""
+
+from collections import defaultdict
+from pathlib import Path
+
+from faintsight.core.errors import UserError
+from faintsight.core.files import read_json
+from faintsight.datamodules.fog.pairing import ImageIndex, Parsed, read_each
+from faintsight.datamodules.fog.records import Annotations, Labelled, enclosing
+from faintsight.datamodules.labelme import NO_OBJECT, is_labelme, parse_drawing
+
+
+def _parse(path: Path) -> Parsed | None:
+    try:
+        content = read_json(path)
+    except UserError:
+        if path.is_file() and b'"shapes"' not in path.read_bytes():
+            return None
+        raise
+    if not is_labelme(content):
+        return None
+    drawing, corners = parse_drawing(content, path), defaultdict(list)
+    for number, shape in enumerate(drawing.shapes):
+        if shape.label not in NO_OBJECT:
+            # Parts of one object share a group. A point or line has no area, and is counted as a dropped box.
+            whole = ("group", shape.group) if shape.group is not None and shape.has_area else number
+            corners[shape.label, whole] += shape.box if shape.has_area else shape.points[0]
+    return drawing.image_name, [Labelled(label, enclosing(own)) for (label, _), own in corners.items()], drawing.size
+
+
+def read_labelme(files: list[Path], images: ImageIndex, faults: list[str]) -> Annotations:
+    return read_each("LabelMe JSON", _parse, files, images, faults)
