@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from faintsight.core.batches import Boxes, RequiredViews
 from faintsight.core.errors import UserError
 from faintsight.datamodules.fog.views import ViewSettings, collate, make_views
-from faintsight.datamodules.infrared.augment import Augmenter, AugmentSettings, resize_mask
+from faintsight.datamodules.infrared.augment import Augmenter, AugmentSettings, LabelledFrame, resize_mask
 from faintsight.datamodules.infrared.datamodule import InfraredDataModule
 from faintsight.datamodules.sampling import EvaluationBatches, TrainingBatches
 from faintsight.models.fog.transfer import targets_in_windows
@@ -103,7 +103,9 @@ def test_unlabelled_photos_get_no_fog(fog_root, tmp_path):
 def test_a_crops_mask_stays_on_its_target(seed, height, width):
     mask = frame(seed, height, width)[1] > 0
     augmenter = Augmenter(AugmentSettings(size=64, on_target=1, zoom=0.3))
-    image, cropped = augmenter((mask.astype(np.float32), mask, mask_blobs(mask).boxes), np.random.default_rng(seed))
+    image, cropped = augmenter(
+        LabelledFrame(mask.astype(np.float32), mask, mask_blobs(mask).boxes), np.random.default_rng(seed)
+    )
     assert image.shape == cropped.shape == (64, 64)
     assert image[cropped > 0].min() > 0.3
     assert image[cropped == 0].max() < 0.75
