@@ -29,3 +29,11 @@ def test_a_sweep_takes_the_shipped_model_beside_a_run(infrared_run, infrared_roo
     configs = [yaml.safe_load(path.read_text()) for path in tmp_path.glob("both/*/config.yaml")]
     assert {config["checkpoint"] for config in configs} == {str(SHIPPED), str(infrared_run)}
     assert [scores(config["output"])["test/pd"] for config in configs] == [1, 1]
+
+
+def test_a_sweep_runs_through_submitit_as_it_would_on_slurm(infrared, tmp_path):
+    unscored = ["trainer.limit_val_batches=0", "trainer.limit_test_batches=1"]
+    run_process("-m", *infrared, *unscored, "seed=4", "hydra/launcher=submitit_local", "output=jobs", cwd=tmp_path)
+    (job,) = (path.parent for path in tmp_path.glob("jobs/*/metrics.json"))
+    assert yaml.safe_load((job / "config.yaml").read_text())["seed"] == 4
+    assert (tmp_path / "jobs/report/report.html").exists()
