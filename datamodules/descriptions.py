@@ -21,7 +21,7 @@ class Description(NamedTuple):
 
     def entries(self) -> dict[str, list[str]]:
         """By split, the folders and lists as they are written."""
-        stated = {SPLIT_WORDS[key]: value for key, value in self.values.items() if key in SPLIT_WORDS}
+        stated = {split: value for key, value in self.values.items() if (split := SPLIT_WORDS.get(str(key).lower()))}
         listed = {split: value if isinstance(value, list) else [value] for split, value in stated.items()}
         return {split: own for split, own in listed.items() if own and all(isinstance(one, str) and one for one in own)}
 

@@ -188,6 +188,7 @@ class Source(ABC, Generic[R]):
                 elif self.settings.drop_repeats or other_split in self.drawn:
                     self.inventory.leave_out(record.files, "repeat a validation or test image")
                 else:
+                    self.inventory.leave_out(record.files, "have a fault")
                     faults.append(
                         f"{record.image} ({split}) and {other.image} ({other_split}) are the same picture in both "
                         "splits. "

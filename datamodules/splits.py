@@ -96,7 +96,7 @@ def divide(records: Sequence[R], settings: SplitSettings, inventory: Inventory, 
         pool = splits["train"] + [record for name in absorbed for record in splits.pop(name, [])]
         by_time, groups = one_sequence and 0 < fraction < 1 and _is_one_sequence(pool), len(_groups(pool))
         splits["train"], splits[split] = draw(pool, fraction, seed, by_time)
-        how = f" from {groups} groups" if groups < len(pool) else ""
+        how = " by groups" if groups < len(pool) else ""
         division.origins[split] = "the sequence's last frames" if by_time else f"drawn{how} with data.split_seed={seed}"
         division.drawn.add(split)
         if fraction and len(pool) > 1 and not splits[split]:

@@ -132,7 +132,8 @@ class Statements(Generic[R]):
     def _described(self) -> Division[R]:
         division: Division[R] = Division()
         found = [description for description in find_descriptions(self.inventory) if description.entries()]
-        for description in (own for own in found if len(own.path.parts) == min(len(one.path.parts) for one in found)):
+        depth = min((len(own.path.parts) for own in found), default=0)
+        for description in (own for own in found if len(own.path.parts) == depth):
             seen = set()
             for split in (split for split in ("train", "test", "val") if split in description.entries()):
                 for entry in description.entries()[split]:
@@ -149,6 +150,8 @@ class Statements(Generic[R]):
     def _list_files(self) -> Iterator[Path]:
         stems = {comparable(record.image.stem) for record in self.records}
         for path in self.inventory.having({".txt"}):
+            if "ImageSets" in self.inventory.folders(path):  # Pascal VOC keeps lists for each class and task.
+                self.inventory.consulted.add(path)
             if comparable(path.stem) in stems or not split_mentioned(path.stem):
                 continue
             if split_named(path.stem):

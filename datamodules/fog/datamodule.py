@@ -67,11 +67,15 @@ class FogDataModule(BaseDataModule):
         super().__init__(root, **settings)
         if not isinstance(foggy_labels, bool):
             raise UserError(f"data.foggy_labels={foggy_labels} is not valid. Choose from: true, false.")
-        if self.main.settings.already_foggy and not foggy_labels:
-            raise UserError("data.already_foggy=true leaves no clear image to learn from. Set data.foggy_labels=true.")
         self.foggy_labels = foggy_labels
+        self._require_clear_images()
+
+    def _require_clear_images(self) -> None:
+        if self.main.settings.already_foggy and not self.foggy_labels:
+            raise UserError("data.already_foggy=true leaves no clear image to learn from. Set data.foggy_labels=true.")
 
     def training_set(self, views: RequiredViews) -> FogCrops:
+        self._require_clear_images()  # A fogged copy is known as one only once it is read.
         labelled = entries(list(self.sources.values()), "train")
         return FogCrops(
             labelled, list(self.unlabelled), self.transforms, self.seed, self.augment, views, self.foggy_labels

@@ -34,7 +34,7 @@ def read_annotations(inventory: Inventory, chosen: str | None, faults: list[str]
             len(images.paths), len(files) if per_image else len(images.paths)
         ):
             found = read(files, images, complaints.setdefault(name, []))
-            if len(found.records) + len(complaints[name]) > 2 * weight:
+            if len(found.records) > 2 * weight or (best is None and complaints[name]):
                 best, weight = (name, found), len(found.records) + len(complaints[name])
     if best is None:
         raise UserError(

@@ -28,15 +28,18 @@ def _class_lists(inventory: Inventory) -> Iterator[tuple[Path, int, ClassList]]:
     """Each list with the folder that it speaks for, and its rank there."""
     for description in find_descriptions(inventory):
         names: Any = description.values.get("names")
-        if isinstance(names, str):
-            names = read_lines(path) if (path := description.locate(names, inventory.root)) else None
+        path = description.path
+        if isinstance(names, str):  # Darknet's names a file, perhaps one of several in its folder.
+            if not (located := description.locate(names, inventory.root)):
+                continue
+            names, path = read_lines(located), located
         if names := dict(enumerate(names)) if isinstance(names, list) else names:
             try:
                 keypoint_values = math.prod(map(int, description.values.get("kpt_shape") or [0]))
                 numbered = {int(number): str(name) for number, name in names.items()}
             except (AttributeError, TypeError, ValueError) as error:
                 raise UserError(f"{description.path} has no valid names. Write them as names: [car, bus].") from error
-            yield description.path.parent, 0, ClassList(description.path, numbered, keypoint_values)
+            yield path.parent, 0, ClassList(path, numbered, keypoint_values)
     for path in inventory.having({".names", ".labels", ".txt"}):
         if path.suffix.lower() == ".names" or path.name.lower() in _NAME_FILES:
             inventory.consulted.add(path)

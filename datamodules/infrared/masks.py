@@ -34,7 +34,8 @@ def _opaque(pixels: np.ndarray) -> np.ndarray:
     if pixels.ndim == 2:
         return pixels
     colours = pixels[..., :3]
-    if pixels.shape[2] == 4 and pixels[..., 3].min() < pixels[..., 3].max():
+    # Some writers leave the alpha channel of an opaque picture at 0.
+    if pixels.shape[2] == 4 and (np.ptp(pixels[..., 3]) or not (pixels[..., 3].any() or np.ptp(colours, (0, 1)).any())):
         painted = pixels[..., 3] > 127
         colours = colours * painted[..., None]
         if not colours.any():
