@@ -1,7 +1,7 @@
 """Making or loading the network that a config asks for."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 
@@ -9,11 +9,13 @@ from faintsight.commands.config.compose import Values
 from faintsight.commands.config.schema import RunConfig, WeightsConfig
 from faintsight.commands.parts import imported
 from faintsight.core.errors import UserError, log
-from faintsight.datamodules.base import BaseDataModule
 from faintsight.models import create_model, registry
 from faintsight.models.card import Card
 from faintsight.models.predictor import Predictor
 from faintsight.models.weights import load_matching_weights, load_predictor, read_weights
+
+if TYPE_CHECKING:  # Predicting need not wait for Lightning to load.
+    from faintsight.datamodules.base import BaseDataModule
 
 _NOT_ARGUMENTS = ("name", "target", "_target_", "pretrained")
 
@@ -45,7 +47,7 @@ def trained_predictor(cfg: WeightsConfig, device: torch.device, **defaults: Any)
     return predictor
 
 
-def new_predictor(cfg: RunConfig, data: BaseDataModule, start: Path | None, resuming: bool) -> Predictor[Any]:
+def new_predictor(cfg: RunConfig, data: "BaseDataModule", start: Path | None, resuming: bool) -> Predictor[Any]:
     """The network to train, with the weights of `start` or pretrained ones, unless a checkpoint will replace them."""
     _register_own_network(cfg)
     inference = {"size": data.augment.size} if cfg.task == "fog" else {}
@@ -63,7 +65,7 @@ def new_predictor(cfg: RunConfig, data: BaseDataModule, start: Path | None, resu
     return predictor
 
 
-def refuse_trained_images(card: Card, data: BaseDataModule, cfg: RunConfig) -> None:
+def refuse_trained_images(card: Card, data: "BaseDataModule", cfg: RunConfig) -> None:
     trained = set(card.trained_on)
     seen = [record for source in data.sources.values() for record in source.splits["test"] if record.digests & trained]
     if seen and not cfg.allow_trained_images:

@@ -5,7 +5,7 @@ import os
 import platform
 
 CORES = "FAINTSIGHT_CORES"  # the environment variable that gives a sweep's job its share
-_TRIM_THRESHOLD, _MMAP_MAX = -1, -4  # options of glibc's mallopt
+_TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8  # options of glibc's mallopt
 
 
 def usable_cores() -> int:
@@ -21,3 +21,4 @@ def keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_MMAP_MAX, 0)
         libc.mallopt(_TRIM_THRESHOLD, (1 << 31) - 1)
+        libc.mallopt(_ARENA_MAX, 1)  # Other threads' own heaps would ignore both settings.

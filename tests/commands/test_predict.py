@@ -1,4 +1,6 @@
 import csv
+import subprocess
+import sys
 from pathlib import Path
 
 import cv2
@@ -80,6 +82,11 @@ def test_the_shipped_model_needs_no_checkpoint(cli, tmp_path):
     ((row,), (target,)) = table("found/targets.csv"), load()(image).targets
     assert (float(row["x"]), float(row["y"]), target.x, target.y) == pytest.approx((180, 70) * 2, abs=0.7)
     assert sum(path.stat().st_size for path in SHIPPED.parent.iterdir()) < 8e6
+
+
+def test_predicting_does_not_wait_for_training_libraries_to_load():
+    code = "import sys, faintsight.commands.predict; print({'pytorch_lightning', 'matplotlib'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 
 def test_the_shipped_model_scores_as_its_card_says(cli, real_data):
