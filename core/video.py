@@ -46,7 +46,7 @@ class _Pixels:
             planes = self.to_planes.reformat(
                 frame, format="yuv444p16le", src_color_range=frame.color_range, dst_color_range=frame.color_range
             ).to_ndarray()
-            if all(np.ptp(planes[..., chroma]) <= 256 for chroma in (1, 2)):
+            if all(int(np.ptp(planes[..., chroma])) <= 256 for chroma in (1, 2)):
                 return planes[..., 0]
         return self._converted(frame, "rgb48le")
 
@@ -105,9 +105,10 @@ def video_frames(path: Path) -> Iterator[tuple[np.ndarray, float]]:
                 stamp = None if unstamped else frame.best_effort_timestamp
                 if to_pixels is None:
                     to_pixels = _Pixels(frame)
+                elif stamp is not None and last is not None and stamp > last:
+                    seconds += float((stamp - last) * stream.time_base)
                 else:  # Bare streams have no time stamps, and those of joined recordings start again.
-                    known = stamp is not None and last is not None and stamp > last
-                    seconds += float((stamp - last) * stream.time_base) if known else interval
+                    seconds += interval
                 last = stamp
                 yield to_pixels(frame), round(seconds, 6)
     except av.FFmpegError as error:

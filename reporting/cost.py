@@ -51,7 +51,8 @@ def _frames_per_second(predictor: Predictor[Any], image: np.ndarray) -> float:
 
 def _device_name(predictor: Predictor[Any]) -> str:
     device, threads = predictor.device, torch.get_num_threads()
-    cpu = getattr(torch.cpu, "get_capabilities", dict)().get("cpu_name") or "CPU"
+    capabilities: Any = getattr(torch.cpu, "get_capabilities", dict)
+    cpu = capabilities().get("cpu_name") or "CPU"
     if isinstance(predictor.graph, Session):
         return f"ONNX Runtime's {predictor.graph.session.get_providers()[0]}, {cpu}"
     name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type

@@ -39,9 +39,9 @@ _SPECIAL = {
 def _character(character: str) -> str:
     if character in _SPECIAL or " " <= character <= "~":
         return _SPECIAL.get(character, character)
-    letter, *marks = unicodedata.normalize("NFD", character)
-    if letter.isascii() and len(marks) == 1 and marks[0] in _ACCENTS:
-        return f"\\{_ACCENTS[marks[0]]}{{{letter}}}"
+    parts = unicodedata.normalize("NFD", character)
+    if parts[0].isascii() and parts[1:] in _ACCENTS:
+        return f"\\{_ACCENTS[parts[1:]]}{{{parts[0]}}}"
     return f"{{[}}U+{ord(character):04X}{{]}}"  # pdfLaTeX would stop at a character that its fonts lack.
 
 

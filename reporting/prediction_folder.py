@@ -150,7 +150,7 @@ class PredictionFolder:
             self._tables = []
             for (name, layout), state in zip(tables.items(), states, strict=True):
                 file = stack.enter_context((self.path / name).open("r+b" if self.done else "wb"))
-                waiting = stack.enter_context(tempfile.SpooledTemporaryFile(_BLOCK, dir=self.path))
+                waiting = stack.enter_context(tempfile.SpooledTemporaryFile(_BLOCK, dir=str(self.path)))
                 self._tables.append(_Table(file, waiting, layout, *state))
             self._frames = self._found = 0
             yield self

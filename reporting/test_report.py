@@ -87,7 +87,7 @@ def _illustrate_boxes(
     points = zip(RECALLS.round(2).tolist(), precision.mean(0).tolist(), strict=True) if len(precision) else ()
     write_csv(folder / CURVES_FILE, ["recall", "precision"], points)
     recorded = []
-    for scene in examples.choose(source.splits["test"], lambda scene: np.count_nonzero(~scene.truth.ignored)):
+    for scene in examples.choose(source.splits["test"], lambda scene: int((~scene.truth.ignored).sum())):
         image, truth = source.load(scene)
         recorded.append(examples.box_example(scene, image, truth, predictor(image)))
     write_json(folder / EXAMPLES_FILE, recorded, None)

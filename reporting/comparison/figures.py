@@ -85,7 +85,7 @@ def plot_sweep(comparison: Comparison, key: str, name: str) -> Picture | None:
         for number, (label, rows) in enumerate(lines.items()):
             for split, dashes in (("test", "-"), ("val", "--")):
                 if any(row.scores(f"{split}/{comparison.headline}") for row in rows):
-                    style = _style(number) | {"linestyle": dashes, "label": plots.literal(f"{split} {label}", 40)}
+                    style: Any = _style(number) | {"linestyle": dashes, "label": plots.literal(f"{split} {label}", 40)}
                     positions = [setting(row.first, key) for row in rows]
                     plot.errorbar(positions, *_points(rows, f"{split}/{comparison.headline}"), capsize=3, **style)
 

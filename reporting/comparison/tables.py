@@ -40,7 +40,7 @@ def _best(cells: Sequence[str], score: str) -> list[int]:
     """The places of the best mean as it is printed, where there is something to beat."""
     means = {place: float(cell.split()[0]) for place, cell in enumerate(cells) if cell != DASH}
     best = (max if SCORES[score].is_share else min)(means.values(), default=None)
-    return [place for place, mean in means.items() if mean == best] if len(means) > 1 else []
+    return [place for place, mean in means.items() if mean == best] if len({*means.values()}) > 1 else []
 
 
 def _table(title: str, columns: Sequence[tuple[str, list[str]]], note: str, **layout: Any) -> Table:
@@ -151,7 +151,7 @@ def long_rows(comparisons: Sequence[Comparison]) -> tuple[list[str], list[list[A
         for row in comparison.rows:
             values = [str(value) if isinstance(value := setting(row.first, key), list) else value for key in keys]
             costs = measurements([row])
-            about = [row.name, row.first.trained_on, "x".join(map(str, first_known(costs, "input") or ()))]
+            about: list[Any] = [row.name, row.first.trained_on, "x".join(map(str, first_known(costs, "input") or ()))]
             about += [*(first_known(costs, key) for key in sizes), *map(fastest(costs).get, speeds)]
             for score in dict.fromkeys(key for run in row.runs.values() for key in run.scores):
                 paper = published_for(row) if score == f"test/{comparison.headline}" else None

@@ -210,6 +210,12 @@ def test_an_experiment_whose_changes_were_not_recorded_is_not_the_papers(write, 
     assert published(*find_runs(folder.path)) == figure
 
 
+def test_an_extended_run_counts_as_changed_by_its_user(cli, infrared):
+    cli(*(key for key in infrared if "max_steps" not in key), "trainer.max_epochs=1", "output=run")
+    cli("resume=run", "trainer.max_epochs=2")
+    assert "trainer.max_epochs" in find_runs(Path("run"))[0].config.written
+
+
 def test_users_text_stays_text(write, cli):
     name = r"=<i>a|b_$\input{c}%"
     write(0.1, model__name=name, data__root="/data/<script>&$\\x{$")
