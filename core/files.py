@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import traceback
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -64,12 +65,20 @@ def read_lines(path: Path, limit: int = MAX_ANNOTATION_BYTES) -> list[str]:
     return [stripped for line in text.splitlines() if (stripped := line.strip())]
 
 
+@contextmanager
+def fitting_in_memory(path: Path) -> Iterator[None]:
+    """End with a message if memory runs out while these labels are read."""
+    try:
+        yield
+    except MemoryError as error:
+        traceback.clear_frames(error.__traceback__)  # Frees what was read, so that the message can be made.
+        raise UserError(f"{path} does not fit in memory. Free some, or take a part of the labels.") from None
+
+
 def read_json(path: Path, object_hook: Callable[[dict[str, Any]], Any] | None = None) -> Any:
     try:
-        return json.loads(read_annotation(path), object_hook=object_hook)
-    except MemoryError:
-        size = path.stat().st_size >> 20
-        raise UserError(f"{path} ({size} MiB) does not fit in memory. Free some, or split the file.") from None
+        with fitting_in_memory(path):
+            return json.loads(read_annotation(path), object_hook=object_hook)
     except (ValueError, RecursionError) as error:
         raise UserError(f"{path} is not valid JSON ({error}). Export it again.") from error
 

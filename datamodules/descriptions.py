@@ -12,7 +12,7 @@ from faintsight.datamodules.inventory import Inventory
 from faintsight.datamodules.naming import SPLIT_WORDS, split_mentioned
 
 _USUAL_STEMS = ("data", "dataset", "obj")
-_TELLING_KEY = re.compile(rb"^\W{0,3}(?:names|nc|classes)\s*[:=]", re.MULTILINE)
+_TELLING_KEY = re.compile(rb"(?:^|[\r\n{,])\W{0,3}(?:names|nc|classes)\W?\s*[:=]")
 
 
 class Description(NamedTuple):
@@ -41,8 +41,11 @@ class Description(NamedTuple):
 
 def _values(path: Path) -> Any:
     with path.open("rb") as stream:
-        if not _TELLING_KEY.search(stream.read(MAX_LABEL_BYTES).replace(b"\0", b"")):
-            return None  # Some other program's file, which need not be valid.
+        start = stream.read(MAX_LABEL_BYTES).replace(b"\0", b"")
+    if path.stem.lower() not in _USUAL_STEMS and not _TELLING_KEY.search(start):
+        return None  # Some other program's file, which need not be valid.
+    if not start.strip():
+        raise UserError(f"{path} is empty. Export it again, or remove it.")
     if path.suffix.lower() != ".data":
         return read_yaml(path)
     pairs = (line.partition("=") for line in read_lines(path))

@@ -57,6 +57,8 @@ def read_test_split(
     stated, settings = _probe(make(**inherited), []), make().main.settings
     undivided = stated is not None and "test" in stated.drawn
     if (undivided or settings.test_list or settings.test_fraction) and was_trained_on(recorded):
-        log.info("These weights were trained on %s, so only its test split is scored.", settings.root)
+        log.info(
+            "%s holds the images that these weights were trained on, so only their test split is scored.", settings.root
+        )
         return read(recorded and {"": recorded[""]})
     return read(**inherited | ({"test_fraction": 1} if undivided else {}))

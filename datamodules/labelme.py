@@ -15,6 +15,7 @@ from faintsight.core.files import read_json
 from faintsight.core.images import refuse_too_large
 
 NO_OBJECT = ("_background_", "__ignore__")  # LabelMe's reserved labels
+_MALFORMED = (KeyError, TypeError, ValueError, AttributeError, OverflowError, OSError, Image.DecompressionBombError)
 _FEWEST_POINTS = {"polygon": 3, "oriented_rectangle": 4, "rotation": 4, "rectangle": 2, "circle": 2, "mask": 2}
 _FEWEST_POINTS |= {"line": 2, "linestrip": 2, "point": 1, "points": 1}
 
@@ -53,6 +54,8 @@ def is_labelme(content: Any) -> bool:
 
 def _shape(entry: dict[str, Any]) -> Shape:
     kind, points = entry.get("shape_type") or "polygon", [(float(x), float(y)) for x, y in entry["points"]]
+    if kind not in _FEWEST_POINTS:
+        raise ValueError(f"the shape_type {kind} is unknown")
     if len(points) < _FEWEST_POINTS[kind] or not np.isfinite(points).all():
         raise ValueError(f"a {kind} has the points {points}")
     if not (label := str(entry["label"] or "").strip()):
@@ -68,7 +71,7 @@ def parse_drawing(content: Any, path: Path) -> Drawing:
     try:
         size = int(content.get("imageWidth") or 0), int(content.get("imageHeight") or 0)
         shapes = [_shape(entry) for entry in content["shapes"]]
-    except (KeyError, TypeError, ValueError, AttributeError, OSError, Image.DecompressionBombError) as error:
+    except _MALFORMED as error:
         raise UserError(f"{path} is not a valid LabelMe file ({error!r}). Save it again from LabelMe.") from error
     refuse_too_large(path, size[0] * size[1])
     return Drawing(str(content.get("imagePath") or ""), size if min(size) > 0 else None, shapes)

@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import NonNegativeInt
 
 from faintsight.core.errors import DataFaults, UserError
+from faintsight.core.files import fitting_in_memory
 from faintsight.core.settings import Settings
 from faintsight.datamodules.cache import Expected, ImageCache
 from faintsight.datamodules.groups import assign_groups, match_groups
@@ -105,11 +106,8 @@ class Source(ABC, Generic[R]):
             raise UserError(f"There is no dataset at {root}.\n{self.where_to_get}")
         faults: list[str] = []
         self.inventory = Inventory(root)
-        with Manifest.cached(root) as manifest:
-            try:
-                records = self.discover(manifest, faults)
-            except MemoryError:
-                raise UserError(f"The labels in {root} do not fit in memory. Free some, or take fewer.") from None
+        with fitting_in_memory(root), Manifest.cached(root) as manifest:
+            records = self.discover(manifest, faults)
             if recorded:
                 division = restore(records, {split: recorded.get(split, ()) for split in wanted}, root, faults)
                 self.inventory.consulted.update(self.inventory.having({".txt"}))  # Its lists are replaced.

@@ -125,7 +125,8 @@ class Statements(Generic[R]):
             if len(division.splits) < len(SPLITS):
                 found, taken = statement(), {record.key for part in division.splits.values() for record in part}
                 for split in (split for split in found.splits if split not in division.splits):
-                    if rest := [record for record in found.splits[split] if record.key not in taken]:
+                    rest = [record for record in found.splits[split] if record.key not in taken]
+                    if rest or not found.splits[split]:  # An empty list states an empty split.
                         division.add(split, rest, found.origins[split])
         return division
 
@@ -138,8 +139,9 @@ class Statements(Generic[R]):
             for split in (split for split in ("train", "test", "val") if split in description.entries()):
                 for entry in description.entries()[split]:
                     path = description.locate(entry, self.root)
-                    if path is None or path in seen:
-                        cause = "another split has too" if path else f"{self.root} lacks"
+                    if path is None or path in seen or (path.is_dir() and not self.below(path)):
+                        cause = "another split has too" if path in seen else "holds no labelled image"
+                        cause = cause if path else f"{self.root} lacks"
                         log.warning("Passed over '%s: %s' in %s, which %s.", split, entry, description.path, cause)
                         continue
                     seen.add(path)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from faintsight.core.files import fitting_in_memory
 from faintsight.metrics.per_image import Results
 from faintsight.reporting.document import Document
 
@@ -37,7 +38,8 @@ def score_boxes(document: Document, predictions: Path, truth: Path, data: Mappin
     from faintsight.reporting.fog import class_table, precision_recall
 
     only = data["test_list"] and Path(data["test_list"])
-    classes, detections, truths = box_pairs(predictions, truth, only, ClassSettings.take(data, "data")[0])
+    with fitting_in_memory(truth):
+        classes, detections, truths = box_pairs(predictions, truth, only, ClassSettings.take(data, "data")[0])
     metric = DetectionMetrics(len(classes))
     metric.update(range(len(truths)), detections, truths)
     results = metric.compute()

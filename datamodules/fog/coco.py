@@ -80,7 +80,7 @@ def read_coco_file(path: Path) -> CocoFile | None:
             if entry["image_id"] not in records:
                 raise UserError(f"{path} has a box for the unknown image {entry['image_id']}. Add it to its images.")
             records[entry["image_id"]].objects.append(_labelled(entry, names[int(entry["category_id"])]))
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
+    except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
         raise UserError(f"{path} is not a valid COCO annotation file ({error!r}). Export it again.") from error
     refuse_relative_boxes((own.box for record in records.values() for own in record.objects), path)
     return CocoFile(records, names, parents)

@@ -31,9 +31,9 @@ class FoggedCopy:
         if not self.twinned:
             self.photos = {path for path, below in images.items() if path == source or not is_label_image(below)}
             if len(self.photos) < len(images):
-                with suppress(UserError):  # An image with boxes is a photo, whatever its folder is called.
+                with suppress(UserError):  # An image with labels is a photo, whatever its folder is called.
                     records = read_annotations(Inventory(source), settings.format, []).records
-                    self.photos |= {record.image for record in records if record.objects}
+                    self.photos |= {record.image for record in records if record.annotation}
         if not self.photos:
             raise UserError(f"{source} holds no images. Give a dataset's folder as source=DIR.")
         if len(settings.densities) > 1 and not self.twinned:

@@ -11,7 +11,7 @@ from faintsight.datamodules.fog.records import Annotations, BoxRecord
 from faintsight.datamodules.fog.voc import read_voc
 from faintsight.datamodules.fog.yolo import read_yolo
 from faintsight.datamodules.inventory import Inventory
-from faintsight.datamodules.naming import comparable, is_label_image, split_of_folders, words
+from faintsight.datamodules.naming import MASK_SUFFIX, comparable, is_label_image, split_of_folders, words
 
 # By name: the suffix, the reader, and whether each image has a file of its own.
 READERS = {
@@ -35,7 +35,7 @@ def read_annotations(inventory: Inventory, chosen: str | None, faults: list[str]
         ):
             found = read(files, images, complaints.setdefault(name, []))
             if len(found.records) > 2 * weight or (best is None and complaints[name]):
-                best, weight = (name, found), len(found.records) + len(complaints[name])
+                best, weight = (name, found), len(found.records)
     if best is None:
         raise UserError(
             f"{inventory.root} holds no image with labels. Set data.root to the folder with the images and their "
@@ -67,6 +67,8 @@ def _unlabelled(name: str, described: dict[Path, BoxRecord], images: ImageIndex,
         return folders[:depth], split_of_folders(folders)
 
     def is_background(image: Path) -> bool:
+        if is_label_image(image.relative_to(images.root)):
+            return False
         said = {word for folder in inventory.folders(image) for word in words(folder)}
         return bool(said & _BACKGROUND_WORDS) or (tree(image) in trees and not said & {"unlabeled", "unlabelled"})
 
@@ -76,8 +78,8 @@ def _unlabelled(name: str, described: dict[Path, BoxRecord], images: ImageIndex,
         path
         for path in images.paths
         if path.with_suffix("") not in stems
+        and not MASK_SUFFIX.search(path.stem)
         and (path.parent in folders or (name == "yolo" and is_background(path)))
-        and not (is_label_image(path.relative_to(images.root)) and (path.parent not in folders or "_" in path.stem))
     ]
     if name != "yolo":
         return [BoxRecord(images.name(path), path, None) for path in rest]

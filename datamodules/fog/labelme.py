@@ -14,7 +14,7 @@ def _parse(path: Path) -> Parsed | None:
     try:
         content = read_json(path)
     except UserError:
-        if path.is_file() and b'"shapes"' not in path.read_bytes():
+        if path.is_file() and path.stat().st_size and b'"shapes"' not in path.read_bytes():
             return None
         raise
     if not is_labelme(content):

@@ -37,6 +37,8 @@ def _class_lists(inventory: Inventory) -> Iterator[tuple[Path, int, ClassList]]:
             try:
                 keypoint_values = math.prod(map(int, description.values.get("kpt_shape") or [0]))
                 numbered = {int(number): str(name) for number, name in names.items()}
+                if any(name is None or isinstance(name, list | dict) for name in names.values()):
+                    raise ValueError(names)
             except (AttributeError, TypeError, ValueError) as error:
                 raise UserError(f"{description.path} has no valid names. Write them as names: [car, bus].") from error
             yield path.parent, 0, ClassList(path, numbered, keypoint_values)

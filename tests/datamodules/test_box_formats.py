@@ -258,7 +258,7 @@ def test_a_file_too_large_for_memory_is_named(tmp_path, monkeypatch):
 
     write(tmp_path, coco("big.json", ["a.jpg"]))
     monkeypatch.setattr(core_files, "read_annotation", exhausted)
-    with pytest.raises(UserError, match=r"big\.json .* does not fit in memory"):
+    with pytest.raises(UserError, match=r"big\.json does not fit in memory"):
         read_fog(tmp_path)
 
 

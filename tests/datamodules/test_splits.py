@@ -39,7 +39,7 @@ def divided(folder, record_names, **keys):
     [
         "train: a/images\nval: b/images\ntest: c/images",
         "path: ../datasets/gone\ntrain: [a/images]\nval: /content/x/b/images\ntest: ..\\c\\images",
-        "train: a\nval: b\ntest: held.txt",
+        "Train: a\rValidation: b\rTest: held.txt",
     ],
 )
 def test_data_yaml_states_the_splits(tmp_path, description):
@@ -63,6 +63,12 @@ def test_lists_are_found_under_their_usual_names(tmp_path, train, scored):
     lists = {f"{train}.txt": "data/obj/a.jpg\ndata/obj/b.jpg", f"{scored}.txt": "data/obj/c.jpg\ndata/obj/d.jpg"}
     write(tmp_path, yolo("obj/{}", "abcd") | lists | {"test_log.txt": "epoch 1"})
     assert names(read_fog(tmp_path))["test"] == ["obj/c", "obj/d"]
+
+
+@pytest.mark.parametrize(("name", "message"), [("test.txt", "test split of .* is empty"), ("data.yaml", "is empty")])
+def test_an_empty_statement_is_not_replaced_by_a_draw(tmp_path, name, message):
+    with pytest.raises(UserError, match=message):
+        read_fog(write(tmp_path, yolo("{}", "abcde") | {name: ""}))
 
 
 def test_a_label_named_like_a_list_is_a_label(tmp_path):
