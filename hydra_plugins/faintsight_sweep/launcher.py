@@ -9,13 +9,13 @@ from omegaconf import DictConfig
 
 
 class SlotLauncher(Launcher):
-    """Hydra imports every plugin at each start, so the work is in `commands.sweep` and `core.slots`."""
+    """Hydra imports every plugin at each start, so the work is in `_sweep`, which it skips, and `core.slots`."""
 
     def __init__(self, parallel: int | None, jobs_per_gpu: int) -> None:
         self.places = {"parallel": parallel, "jobs_per_gpu": jobs_per_gpu}
 
     def setup(self, *, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig) -> None:
-        from faintsight.commands.sweep import Sweep
+        from ._sweep import Sweep
 
         self.sweep = Sweep(hydra_context.config_loader, config)
         self.has_own_sweeper = config.hydra.sweeper._target_.startswith(__package__)

@@ -9,7 +9,7 @@ from omegaconf import DictConfig
 
 
 class ResumableSweeper(Sweeper):
-    """Hydra imports every plugin at each start, so the work is in `commands.sweep`."""
+    """Hydra imports every plugin at each start, so the work is in `_sweep`, which it skips."""
 
     def __init__(self, params: dict[str, str] | None) -> None:
         self.params = params or {}
@@ -18,7 +18,7 @@ class ResumableSweeper(Sweeper):
         self.context, self.task_function, self.master = hydra_context, task_function, config
 
     def sweep(self, arguments: list[str]) -> None:
-        from faintsight.commands.sweep import Sweep
+        from ._sweep import Sweep
 
         loader, preset = self.context.config_loader, [f"{key}={values}" for key, values in self.params.items()]
         parsed = OverridesParser.create(config_loader=loader).parse_overrides(preset + arguments)
