@@ -72,7 +72,7 @@ def train_infrared(root: str, steps: int) -> float:
 
 
 def train_fog(root: str, steps: int, ablation: str = "none", score: bool = False) -> float:
-    """All encoders learn together, and E_h reads the whole image at twice the resolution."""
+    """All encoders learn together, and the high-resolution teacher reads its whole image."""
     from faintsight.datamodules.fog.datamodule import FogDataModule
     from faintsight.models.fog import transfer
     from faintsight.models.fog.network import FogDetector

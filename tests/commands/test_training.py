@@ -89,7 +89,7 @@ def test_every_fog_ablation_and_dial_trains_another_model_with_shared_teachers(c
         ["teachers=joint", "teachers=algorithm1", "data.foggy_labels=false"], len(variants)
     ):
         cli(*fog, variant, *UNSCORED, "teacher.store=store", f"output={number}")
-    assert len(list(Path("store").iterdir())) == 3  # Without foggy labels, E_h is another.
+    assert len(list(Path("store").iterdir())) == 3  # Without foggy labels, the high teacher is another.
     assert len({weights(str(n))["encoder.backbone.layer1.0.conv1.weight"].numpy().tobytes() for n in range(13)}) == 13
 
 
