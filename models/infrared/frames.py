@@ -82,7 +82,7 @@ def _without_isolated_pixels(grey: np.ndarray) -> np.ndarray:
     sample = _sample(grey[:, 1:]) - _sample(grey[:, :-1])
     steps = np.sort(np.abs(sample), axis=None)
     noise = float(steps[: len(steps) - len(steps) // 50].mean(dtype=np.float64))
-    noise = max(noise, float(steps[min(np.searchsorted(steps, 0, "right"), len(steps) - 1)]) / 2)  # half a level
+    noise = max(noise, float(steps[min(int(np.searchsorted(steps, 0, "right")), len(steps) - 1)]) / 2)  # half a level
     jump = cv2.max(cv2.subtract(grey, high), cv2.subtract(low, grey))
     places = np.flatnonzero(jump > 2 * ISOLATED * noise)
     above, below = (own.ravel()[places].astype(np.float64) for own in (high, low))

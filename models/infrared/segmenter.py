@@ -168,7 +168,7 @@ class Segmenter(Predictor[Segmentation]):
         _, numbers, stats, _ = cv2.connectedComponentsWithStats(mask, connectivity=8)
         kept = self.settings.takes_area(stats[:, cv2.CC_STAT_AREA])
         kept[0] = True  # the background
-        return probabilities * kept[numbers]
+        return probabilities * kept[np.asarray(numbers, int)]
 
     def _check_polarity(self, image: np.ndarray) -> None:
         """Tell the user, once, if the darkest spot of a frame without targets would be a target in the negative."""
