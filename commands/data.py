@@ -22,6 +22,7 @@ def make_data(cfg: Any, augment: Values | None = None, **changes: Any) -> BaseDa
     kind = pkgutil.resolve_name(f"faintsight.datamodules.{_DATA_MODULES[cfg.task]}")
     if cfg.task == "fog":
         changes = {"stretch": getattr(cfg, "inference", {}).get("stretch") is not False} | changes
+        # A resumed run keeps its classes, even one that the readers no longer count as a class.
         if getattr(cfg, "resume", None) and (file := RunFolder(cfg.resume).checkpoint_file).exists():
             changes["classes"] = read_weights(file)[0].classes
     crop, rest = kind.augment_settings.take(augment or {}, "augment")

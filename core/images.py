@@ -55,7 +55,7 @@ def decoding(path: Path) -> Iterator[None]:
 
 def map_array(path: Path) -> np.ndarray:
     """A `.npy` file, memory-mapped as (N, H, W) or (N, H, W, C). Pickled objects are refused, not loaded."""
-    array = np.lib.format.open_memmap(path, "r")
+    array: np.ndarray = np.lib.format.open_memmap(path, "r")
     if array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (1, 3, 4)):
         array = array[None]
     # Frames more than twice as tall as wide are more likely (H, W, N), which is how MATLAB stacks them.

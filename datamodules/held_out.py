@@ -40,7 +40,7 @@ def read_test_split(
     """
     trained, fields = set(trained_on), SplitSettings.model_fields
 
-    def read(names: Names | None = None, **changes: Any) -> BaseDataModule:
+    def read(names: Names | None = None, /, **changes: Any) -> BaseDataModule:
         data = make(**changes)
         data.read(["test"], names)
         return data

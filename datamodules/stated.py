@@ -1,7 +1,7 @@
 """The splits that a dataset states: in its description, by its lists, or by its folders' and files' names."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
@@ -40,7 +40,7 @@ class NameIndex(Generic[R]):
 
     def listed(self, path: Path, faults: list[str]) -> list[R]:
         """The records that a list names. The name of a stack stands for all its frames."""
-        chosen = {}
+        chosen: dict[Hashable, R] = {}
         for line in read_lines(path):
             found = self.find(line)
             if not found:

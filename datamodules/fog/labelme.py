@@ -19,7 +19,7 @@ def _parse(path: Path) -> Parsed | None:
         raise
     if not is_labelme(content):
         return None
-    drawing, corners = parse_drawing(content, path), defaultdict(list)
+    drawing, corners = parse_drawing(content, path), defaultdict[tuple[str, object], list[float]](list)
     for number, shape in enumerate(drawing.shapes):
         if shape.label not in NO_OBJECT:
             # Parts of one object share a group. A point or line has no area, and is counted as a dropped box.

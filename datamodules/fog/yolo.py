@@ -65,14 +65,13 @@ class _NearestLists:
         if folder not in self.used:
             ranked = next((self._below[above] for above in (folder, *folder.parents) if above in self._below), [])
             nearest = min((rank for rank, _ in ranked), default=None)
-            first, *others = [found for rank, found in ranked if rank == nearest] or [None]
-            for other in others:
-                if first and other and other.names != first.names:
-                    raise UserError(
-                        f"{first.path} and {other.path} name the classes of {folder} differently. "
-                        "Put the right list there as classes.txt."
-                    )
-            self.used[folder] = first
+            lists = [found for rank, found in ranked if rank == nearest]
+            for other in (other for other in lists if other.names != lists[0].names):
+                raise UserError(
+                    f"{lists[0].path} and {other.path} name the classes of {folder} differently. "
+                    "Put the right list there as classes.txt."
+                )
+            self.used[folder] = lists[0] if lists else None
         return self.used[folder]
 
 
