@@ -14,6 +14,7 @@ from faintsight.datamodules.fog.datamodule import FogDataModule
 from faintsight.datamodules.fog.demo import street_scene
 from faintsight.datamodules.fog.folder import FogSettings, FogSource
 from faintsight.datamodules.infrared.folder import InfraredSettings, InfraredSource
+from faintsight.models.infrared.segmenter import SegmenterSettings
 from faintsight.models.weights import read_weights
 
 ROOT = Path(__file__).parents[1]
@@ -127,3 +128,7 @@ def write_cityscapes(root, counts=(3, 2), densities=(0.005, 0.01, 0.02)):
                 foggy = (image * (1 - 25 * beta) + 5000 * beta).astype(np.uint8)
                 save(root / f"leftImg8bit_foggy/{stem}_leftImg8bit_foggy_beta_{beta}.png", foggy)
     return root
+
+
+def normalise(pixels):
+    return SegmenterSettings().scene(pixels).standardised()

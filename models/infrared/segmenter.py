@@ -83,11 +83,6 @@ class Segmentation:
         return [Target(x, y, area, peak, tuple(box)) for (y, x), area, peak, box in zip(*fields, strict=True)]
 
 
-def normalise(pixels: np.ndarray) -> np.ndarray:
-    """(H, W) float32 luminance with mean 0 and deviation 1, so neither bit depth nor gain matters."""
-    return SegmenterSettings().scene(pixels).standardised()
-
-
 def logit_maps(network: nn.Module, frames: Tensor) -> list[Tensor]:
     """A network's (B, 1, H, W) logits, followed by its side outputs if it has any."""
     outputs = network(frames)

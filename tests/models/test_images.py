@@ -13,9 +13,8 @@ from faintsight.core.errors import UserError
 from faintsight.core.files import atomic, read_json, read_lines, read_yaml, write_csv
 from faintsight.core.images import read_image, rgb_hash, to_rgb
 from faintsight.datamodules.infrared.masks import read_mask
-from faintsight.models.infrared.segmenter import normalise
 from faintsight.reporting.overlays import stretched
-from tests.samples import frame, save
+from tests.samples import frame, normalise, save
 
 GREY, MASK = frame(0)
 

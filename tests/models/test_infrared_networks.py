@@ -12,8 +12,9 @@ from faintsight.models.inference import folded, widen
 from faintsight.models.infrared.attention import MCSAM
 from faintsight.models.infrared.loss import DiceFocal
 from faintsight.models.infrared.mfeu import MFEUNet
-from faintsight.models.infrared.segmenter import Segmenter, normalise
+from faintsight.models.infrared.segmenter import Segmenter
 from faintsight.models.infrared.tiles import spans
+from tests.samples import normalise
 
 
 @pytest.mark.parametrize("options", [{}, {"body": "rsurd"}, {"body": "resnet"}, {"attention": False}])
