@@ -119,14 +119,16 @@ def divide(records: Sequence[R], settings: SplitSettings, inventory: Inventory, 
 
 
 def restore(records: Sequence[R], recorded: Mapping[str, Sequence[str]], root: Path, faults: list[str]) -> Division[R]:
-    """The splits of an earlier run, in its order."""
-    by_name = defaultdict(list)
+    """The splits of an earlier run, in its order. It names an image as its record does, or by its whole path."""
+    by_name, by_path = defaultdict(list), defaultdict(list)
     for record in records:
         by_name[record.name].append(record)
+        by_path[record.image.with_suffix("")].append(record)
     splits: dict[str, list[R]] = {split: [] for split in SPLITS}
     for split, names in recorded.items():
-        splits[split] = [record for name in names for record in by_name[name]]
-        lost = (name for name in names if not by_name[name])
+        found = {name: by_name[name] or by_path[root / name] for name in names}
+        splits[split] = [record for own in found.values() for record in own]
+        lost = (name for name in names if not found[name])
         faults += [f"The run's {split} split has {name}, which {root} no longer holds. Restore it." for name in lost]
     return Division(splits, dict.fromkeys(SPLITS, "the run's own lists"))
 

@@ -74,8 +74,8 @@ def prepared(arguments: list[str]) -> list[str]:
 def _known_keys() -> dict[str, str]:
     """Every built-in key, with the choice that brings it where only one does."""
     keys = {folder.name: "" for folder in CONF.iterdir() if folder.is_dir()}
-    for pattern in ("model/*", "recipe/for_model/*", "loss/*", "method/*", "task/keys/*", "config.yaml"):
-        for path in CONF.glob(pattern):
+    for pattern in ("model/*", "recipe/for_model/*", "loss/*", "method/*", "task/keys/*", "config"):
+        for path in CONF.glob(f"{pattern}.yaml"):
             owner = {"keys": f"the {path.stem} task", "method": f"method={path.stem}", "loss": f"loss={path.stem}"}
             content = yaml.load(path.read_bytes(), yaml.CBaseLoader)
             task = (

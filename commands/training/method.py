@@ -6,7 +6,7 @@ from typing import Any
 
 from torch.optim import Optimizer
 
-from faintsight.commands.config.compose import Values
+from faintsight.commands.config.compose import Values, updated
 from faintsight.commands.config.schema import RunConfig
 from faintsight.commands.parts import arguments_of, make_part, part_class
 from faintsight.core.errors import UserError
@@ -32,7 +32,8 @@ def _optim(section: Values) -> OptimSettings:
 
 def make_module(cfg: RunConfig, predictor: Predictor[Any], data: BaseDataModule) -> BaseModule:
     kind = part_class(cfg.method, "method", BaseModule)
-    arguments, loss = kind.config_arguments(cfg.values())
+    found = {"data.already_foggy": True} if getattr(data.main.settings, "already_foggy", False) else {}
+    arguments, loss = kind.config_arguments(updated(cfg.values(), found))
     if issubclass(kind, AdversarialModule):
         arguments["steps"] = {key: value for key, value in cfg.trainer if key in StepSettings.model_fields}
     arguments |= {"predictor": predictor, "optim": _optim(cfg.optim), "loss": make_part(loss, "loss") if loss else None}

@@ -212,3 +212,10 @@ def test_check_writes_its_summary_and_says_what_it_left_out(cli, tmp_path):
         "objects": {"auto": 5},
     }
     assert f"{root / 'd.jpg'},no label file describes" in Path("boxes/left_out.csv").read_text()
+
+
+def test_recorded_splits_may_name_images_by_their_whole_path(tmp_path):
+    write_pairs(tmp_path, range(5), "images_train/{}.png", "images_train/{}_mask.png")
+    source = read_infrared(tmp_path)
+    source.read(["test"], {"test": ["images_train/3", "images_train/1"]})
+    assert [record.image.name for record in source.splits["test"]] == ["3.png", "1.png"]

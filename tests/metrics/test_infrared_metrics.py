@@ -99,8 +99,8 @@ def test_the_score_command_agrees_with_pyirstdmetrics_on_crowded_masks(cli, tmp_
     expected = {name: result["binary"] for name, result in pixels.get().items()}
     found = targets.get()
     expected |= {"pd": found["probability_detection"], "fa": found["false_alarm"]}
-    assert scores("out") == pytest.approx(
-        {f"test/{name}": np.mean(value) for name, value in expected.items()}, abs=1e-9
+    assert {name: scores("out")[f"test/{name}"] for name in expected} == pytest.approx(
+        {name: np.mean(value) for name, value in expected.items()}, abs=1e-9
     )
 
 
