@@ -108,7 +108,7 @@ def test_two_files_that_name_no_entry_do_not_merge_silently(own):
         "callbacks/first": "_target_: pytorch_lightning.callbacks.LearningRateMonitor",
         "callbacks/second": "_target_: pytorch_lightning.callbacks.Timer",
     }
-    own(files, "callbacks=[first,second]", "output=run")
+    own(files, "callbacks=[first,second]", "trainer.log_every_n_steps=1", "output=run")
     assert yaml.safe_load(Path("run/config.yaml").read_text())["callbacks"].keys() == {"first", "second"}
     assert "lr-Muon" in Path("run/history.csv").read_text()
 

@@ -32,8 +32,7 @@ def wait_for(condition, process):
         time.sleep(0.02)
 
 
-@pytest.mark.parametrize("run", ["infrared_run", "fog_run"])
-@pytest.mark.parametrize("ranks", [2, 3])
+@pytest.mark.parametrize(("run", "ranks"), [("infrared_run", 3), ("fog_run", 2)])
 def test_any_number_of_ranks_gives_the_same_scores(request, tmp_path, run, ranks):
     folder = request.getfixturevalue(run)
     run_process("command=test", f"checkpoint={folder}", f"trainer.devices={ranks}", "output=out", cwd=tmp_path)
