@@ -13,6 +13,7 @@ import hydra_plugins
 from faintsight.commands.config.arguments import explaining_hydra, prepared
 from faintsight.commands.config.compose import CONF, Values, resolved
 from faintsight.core.errors import UserError, suggest
+from faintsight.core.files import read_yaml
 from faintsight.core.terminal import telling_the_user
 
 COMMANDS = ("train", "test", "predict", "calibrate", "score", "check", "export", "fog", "report", "dashboard")
@@ -40,6 +41,9 @@ def run_composed(composed: DictConfig) -> None:
 
 
 def main() -> None:
+    if {"-h", "--help"}.intersection(sys.argv):  # Hydra would first list every config group, which takes a second.
+        print(read_yaml(CONF / "config.yaml")["hydra"]["help"]["template"])
+        return
     # Hydra takes plugins from its own namespace only, and nothing of ours is installed outside `faintsight`.
     hydra_plugins.__path__ = [*{*hydra_plugins.__path__, str(CONF.parent / "hydra_plugins")}]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Errors then reach us, and are explained here.
