@@ -41,13 +41,13 @@ def run_composed(composed: DictConfig) -> None:
 
 
 def main() -> None:
-    if {"-h", "--help"}.intersection(sys.argv):  # Hydra would first list every config group, which takes a second.
-        print(read_yaml(CONF / "config.yaml")["hydra"]["help"]["template"])
-        return
     # Hydra takes plugins from its own namespace only, and nothing of ours is installed outside `faintsight`.
     hydra_plugins.__path__ = [*{*hydra_plugins.__path__, str(CONF.parent / "hydra_plugins")}]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Errors then reach us, and are explained here.
     with telling_the_user():
+        if {"-h", "--help"}.intersection(sys.argv):  # Hydra would first list every config group, which is slow.
+            print(read_yaml(CONF / "config.yaml")["hydra"]["help"]["template"])
+            return
         sys.argv[1:] = prepared(sys.argv[1:])
         with explaining_hydra():
             hydra.main(str(CONF), "config", "1.3")(run_composed)()
