@@ -48,9 +48,7 @@ class HardCrops(pl.Callback):
         predictor.eval()
         self.places.fill_(-1)
         for start in range(0, len(crops), CHUNK):
-            images, masks = zip(
-                *(source.load(record) for source, record in crops.entries[start : start + CHUNK]), strict=True
-            )
+            images, masks = zip(*map(crops.frame_and_mask, crops.entries[start : start + CHUNK]), strict=True)
             with torch.compiler.set_stance("force_eager"):
                 results = predictor.predict(images)
             for own, result, mask in zip(self.places[start:], results, masks, strict=False):

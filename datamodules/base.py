@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import pytorch_lightning as pl
 import torch
 from pydantic import NonNegativeInt, PositiveInt
-from torch.utils.data import DataLoader, Dataset, Sampler
+from torch.utils.data import DataLoader, Sampler
 
 from faintsight.core.batches import RequiredViews
 from faintsight.core.distributed import rank, world_size
@@ -219,11 +219,13 @@ class BaseDataModule(pl.LightningDataModule, ABC):
         batches = EvaluationBatches(len(dataset), EVALUATION_BATCH, rank(), world_size(), limit)
         return self._loader(dataset, batches, training=False)
 
-    def _loader(self, dataset: Dataset[Any], batches: Sampler[Any], training: bool) -> DataLoader[Any]:
+    def _loader(self, dataset: TrainingSet | EvaluationSet, batches: Sampler[Any], training: bool) -> DataLoader[Any]:
         on_gpu = self.trainer is not None and self.trainer.strategy.root_device.type == "cuda"
         workers = self.loading.workers
         if workers is None:
             workers = min(MAX_WORKERS, usable_cores() // max(torch.cuda.device_count(), 1)) if on_gpu else 0
+        for source, record in dataset.entries if workers else ():
+            source.before_fork(record)
         return DataLoader(
             dataset,
             sampler=batches,

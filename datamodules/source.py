@@ -56,6 +56,10 @@ class Source(ABC, Generic[R]):
         self.stated_classes: set[str] = set()  # before `rename`
         self._unread: set[Path] = set()  # the files of the splits that were not asked for
 
+    @property
+    def has_masks(self) -> bool:
+        return False
+
     @abstractmethod
     def discover(self, manifest: Manifest, faults: list[str]) -> list[R]:
         """Find the records in `inventory`, without decoding images."""
@@ -86,6 +90,9 @@ class Source(ABC, Generic[R]):
     def select(self, records: list[R]) -> list[R]:
         """What a split's images stand for, if that is not one record each."""
         return records
+
+    def before_fork(self, record: R) -> None:
+        """Do now what each loader worker would otherwise repeat when it loads this record."""
 
     def digests(self, split: str) -> set[str]:
         return {digest for record in self.splits[split] for digest in record.digests}

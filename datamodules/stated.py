@@ -3,12 +3,14 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
-from itertools import takewhile
+from functools import cached_property
+from itertools import combinations, takewhile
 from pathlib import Path, PurePosixPath
 from typing import Generic
 
 from faintsight.core.errors import UserError, log
 from faintsight.core.files import read_lines
+from faintsight.core.frames import VIDEO_SUFFIXES
 from faintsight.core.images import IMAGE_SUFFIXES
 from faintsight.datamodules.descriptions import find_descriptions
 from faintsight.datamodules.inventory import Inventory
@@ -16,13 +18,14 @@ from faintsight.datamodules.naming import SPLITS, comparable, split_mentioned, s
 from faintsight.datamodules.records import Division, R
 
 LIST_FOLDERS = ("idx_427", "img_idx", "imagesets/main", "imagesets/segmentation", "imagesets", "splits", "lists")
+_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES
 
 
 class NameIndex(Generic[R]):
     """Finds records as lists name them: by name or path, with or without the extension."""
 
     def __init__(self, records: Sequence[R], root: Path) -> None:
-        self.root = root
+        self.records, self.root = records, root
         self.exact: dict[str, list[R]] = defaultdict(list)
         self.loose: dict[str, list[R]] = defaultdict(list)
         for record in records:
@@ -33,17 +36,36 @@ class NameIndex(Generic[R]):
 
     def find(self, line: str) -> list[R]:
         entry = PurePosixPath(line.strip('"').replace("\\", "/"))
-        parts = (*entry.parts[:-1], entry.stem if entry.suffix.lower() in IMAGE_SUFFIXES else entry.name)
+        parts = (*entry.parts[:-1], entry.stem if entry.suffix.lower() in _SUFFIXES else entry.name)
         endings = (comparable("/".join(parts[start:])) for start in range(len(parts)))
         found = self.exact.get("/".join(parts)) or next((self.loose[key] for key in endings if key in self.loose), [])
         return [record for record in found if record.image.name == entry.name] or found
 
+    @cached_property
+    def _sequences(self) -> dict[str, dict[tuple[str, ...], list[R]]]:
+        """The frames below each folder, by every ending of that folder's path."""
+        by_folder = defaultdict(list)
+        for record in (record for record in self.records if record.frame is not None):
+            by_folder[record.image.parts[len(self.root.parts) : -1]].append(record)
+        found: dict[str, dict[tuple[str, ...], list[R]]] = defaultdict(lambda: defaultdict(list))
+        for parts, frames in by_folder.items():
+            for start, end in combinations(range(len(parts) + 1), 2):
+                found[comparable("/".join(parts[start:end]))][parts[:end]] += frames
+        return found
+
+    def _sequence(self, line: str) -> list[R]:
+        """The frames of the one folder that a line names."""
+        folders = self._sequences.get(comparable(PurePosixPath(line.strip('"').replace("\\", "/")).as_posix()), {})
+        return next(iter(folders.values())) if len(folders) == 1 else []
+
     def listed(self, path: Path, faults: list[str]) -> list[R]:
-        """The records that a list names. The name of a stack stands for all its frames."""
+        """The records that a list names. A video, a stack or a sequence's folder stands for all its frames."""
         chosen: dict[Hashable, R] = {}
         for line in read_lines(path):
             found = self.find(line)
-            if not found:
+            if not found and (frames := self._sequence(line)):
+                chosen |= {record.key: record for record in frames}
+            elif not found:
                 faults.append(
                     f"{path} names {line}, but {self.root} has no such image with labels. Add it, or remove that line."
                 )

@@ -84,8 +84,8 @@ class _ThresholdSearch(EvaluationModule):
 
 
 def calibrate(predictor: Any, data: BaseDataModule, trainer: pl.Trainer, limit: float | None = None) -> None:
-    """Give an infrared filter the threshold with the best IoU on the validation images or, without any, on `limit`
-    batches of the training images. Those count as trained on.
+    """Give an infrared filter the threshold with the best IoU (for boxes or points, `target_f1`) on the validation
+    images or, without any, on `limit` batches of the training images. Those count as trained on.
     """
     if predictor.card.task != "infrared":
         raise UserError(f"model={predictor.card.network} has no weights to train. Give it at least one parameter.")

@@ -1,10 +1,12 @@
-"""IoU, nIoU, F1, Pd and Fa, with the ROC and Pd-against-Fa curves."""
+"""IoU, nIoU, F1, Pd and Fa, with the ROC and Pd-against-Fa curves; for boxes and points, found and false targets."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from faintsight.core.batches import Boxes
+from faintsight.metrics.located import hits
 from faintsight.metrics.per_image import PerImageMetric, Results, as_results
 from faintsight.models.infrared.blobs import Blobs, find_blobs, mask_blobs
 
@@ -54,16 +56,32 @@ def count(probabilities: np.ndarray, mask: np.ndarray, thresholds: np.ndarray) -
     return np.stack(np.broadcast_arrays(*columns), axis=1)
 
 
+def count_located(probabilities: np.ndarray, truth: Boxes, thresholds: np.ndarray) -> np.ndarray:
+    """As `count`, for boxes and points. They say nothing of pixels, so all counts of pixels are 0."""
+    levels, blobs = len(thresholds), find_blobs(probabilities, thresholds)
+    near = hits(truth.boxes, blobs.centroids)
+    table = np.zeros((levels, len(COUNTS)))
+    for own in near[~truth.ignored]:
+        table[np.unique(blobs.level[own]), COUNTS.index("found")] += 1
+    table[:, COUNTS.index("targets")] = np.count_nonzero(~truth.ignored)
+    table[:, COUNTS.index("false_targets")] = np.bincount(blobs.level[~near.any(0)], minlength=levels)
+    return table
+
+
 def _ratio(part: np.ndarray, whole: np.ndarray, if_empty: float = 1.0) -> np.ndarray:
     return np.divide(part, whole, out=np.full(whole.shape, if_empty), where=whole > 0)
 
 
 class InfraredMetrics(PerImageMetric):
-    """Scores of unpadded (H, W) probability maps against boolean masks.
+    """Scores of unpadded (H, W) probability maps against boolean masks, or against Boxes.
 
     `compute` gives `iou`, `niou`, `pd`, `fa`, `false_per_frame` and `f1` at `threshold`; the curves `curve_pd`,
     `curve_fa`, `curve_tpr`, `curve_fpr` and `curve_precision` over `thresholds`; and `image_iou` by `image_id`.
     Without a threshold, it takes the one of `curves` with the best IoU, and gives it as `threshold`.
+
+    Boxes and points count towards `pd` and `false_per_frame` alone, and add `target_f1`, `curve_false_per_frame` and
+    `image_errors`, the missed and false targets. If no image has a mask, the scores of pixels are left out, and the
+    best threshold is that of `target_f1`.
     """
 
     def __init__(
@@ -73,34 +91,53 @@ class InfraredMetrics(PerImageMetric):
         self.threshold = None if threshold is None else np.float32(threshold)
         self.thresholds = np.unique(np.array(curves if threshold is None else [threshold, *curves], np.float32))
 
-    def update(self, ids: Sequence[int], probabilities: Sequence[np.ndarray], masks: Sequence[np.ndarray]) -> None:
-        for image_id, scores, mask in zip(ids, probabilities, masks, strict=True):
-            self.keep(image_id, count(np.asarray(scores, np.float32), np.asarray(mask, bool), self.thresholds))
+    def update(
+        self, ids: Sequence[int], probabilities: Sequence[np.ndarray], masks: Sequence[np.ndarray | Boxes]
+    ) -> None:
+        for image_id, own, truth in zip(ids, probabilities, masks, strict=True):
+            scores = np.asarray(own, np.float32)
+            if isinstance(truth, Boxes):
+                self.keep(image_id, count_located(scores, truth, self.thresholds))
+            else:
+                self.keep(image_id, count(scores, np.asarray(truth, bool), self.thresholds))
 
     def compute(self) -> Results:
         records = self.records()
         table = np.array(list(records.values())).reshape(len(records), len(self.thresholds), len(COUNTS))
+        images = dict(zip(COUNTS, table.T, strict=True))  # each (thresholds, images)
+        has_mask = images["pixels"][0] > 0
+        only_located = bool(records) and not has_mask.any()
         hit, predicted, true, pixels, found, targets, false, false_targets = table.sum(0).T
-        iou = _ratio(hit, predicted + true - hit)
-        level = int(iou.argmax() if self.threshold is None else np.searchsorted(self.thresholds, self.threshold))
+        iou, target_f1 = _ratio(hit, predicted + true - hit), _ratio(2 * found, targets + found + false_targets)
+        best = (target_f1 if only_located else iou).argmax()
+        level = int(best if self.threshold is None else np.searchsorted(self.thresholds, self.threshold))
         image_hit, image_predicted, image_true = table[:, level, :3].T
-        image_iou = _ratio(image_hit, image_predicted + image_true - image_hit)
+        image_iou = np.where(has_mask, _ratio(image_hit, image_predicted + image_true - image_hit), np.nan)
         pd, fa = _ratio(found, targets), _ratio(false, pixels, 0.0)
+        false_per_frame = false_targets / max(len(records), 1)
         results = {
-            "iou": iou[level],
             "threshold": self.thresholds[[level]],
-            "niou": image_iou.mean(),
             "pd": pd[level],
-            "fa": fa[level],
-            "false_per_frame": false_targets[level] / max(len(records), 1),
-            "f1": _ratio(2 * hit, predicted + true)[level],
+            "false_per_frame": false_per_frame[level],
             "thresholds": self.thresholds,
             "curve_pd": pd,
-            "curve_fa": fa,
-            "curve_tpr": _ratio(hit, true),
-            "curve_fpr": _ratio(predicted - hit, pixels - true, 0.0),
-            "curve_precision": _ratio(hit, predicted),
             "image_id": np.array(list(records)),
-            "image_iou": image_iou,
         }
+        if not only_located:
+            results = {"iou": iou[level], "niou": image_iou[has_mask].mean()} | results
+            results |= {
+                "fa": fa[level],
+                "f1": _ratio(2 * hit, predicted + true)[level],
+                "curve_fa": fa,
+                "curve_tpr": _ratio(hit, true),
+                "curve_fpr": _ratio(predicted - hit, pixels - true, 0.0),
+                "curve_precision": _ratio(hit, predicted),
+                "image_iou": image_iou,
+            }
+        if not has_mask.all():
+            results |= {
+                "target_f1": target_f1[level],
+                "curve_false_per_frame": false_per_frame,
+                "image_errors": (images["targets"] - images["found"] + images["false_targets"])[level],
+            }
         return as_results(results)

@@ -26,7 +26,7 @@ def check_report(data: BaseDataModule) -> Document:
             f"Layout: {source.layout}. Duplicates across splits: {source.shared}. Within a split: {repeats}. "
             f"Files left out: {sum(map(len, left_out.values()))}. "
         )
-        (_describe_boxes if isinstance(source, FogSource) else _describe_masks)(part, source)
+        (_describe_boxes if isinstance(source, FogSource) else _describe_frames)(part, source)
         if left_out:
             rows = [
                 [why, str(len(own)), str(own[0].relative_to(source.settings.root))] for why, own in left_out.items()
@@ -54,7 +54,7 @@ def write_accounts(data: BaseDataModule, folder: Path) -> None:
     write_csv(folder / "left_out.csv", ["file", "reason"], left_out)
 
 
-def _describe_masks(document: Document, source: InfraredSource) -> None:
+def _describe_frames(document: Document, source: InfraredSource) -> None:
     rows = []
     for split, frames in source.splits.items():
         areas = [area for frame in frames for area in frame.areas.tolist()]
@@ -67,9 +67,8 @@ def _describe_masks(document: Document, source: InfraredSource) -> None:
                 source.origins[split],
             ]
         )
-    document.tables.append(
-        Table("Splits", ["split", "images", "targets", "empty", "pixels: min / median / max", "from"], rows)
-    )
+    header = ["split", "images", "targets", "empty", f"{'' if source.has_masks else 'box '}pixels: min / median / max"]
+    document.tables.append(Table("Splits", [*header, "from"], rows))
     frames = [frame for frames in source.splits.values() for frame in frames]
     sides = [area**0.5 for frame in frames for area in frame.areas.tolist()]
     document.pictures.append(

@@ -22,6 +22,7 @@ SCORES = {
     "fa": Score("Fa×10⁶", False, 1e6, 1),
     "false_per_frame": Score("false/frame", False, 1, 2),
     "f1": Score("F1"),
+    "target_f1": Score("target F1"),
     "map50": Score("mAP50"),
     "ap": Score("AP"),
     "ap50": Score("AP50"),

@@ -22,6 +22,7 @@ from pycocotools.mask import iou as box_overlaps
 from faintsight.core.batches import Boxes, Detections
 from faintsight.metrics.detection import FALSE, HIT, MATCH_IOU, judge, xywh
 from faintsight.metrics.infrared import MATCH_DISTANCE, match
+from faintsight.metrics.located import hits
 from faintsight.models.infrared.blobs import mask_blobs
 from faintsight.reporting.overlays import SHOWN_SCORE, stretched
 
@@ -88,6 +89,26 @@ def mask_example(record: Any, image: np.ndarray, truth: np.ndarray, predicted: n
     return _example(record, grey, window, **boxes) | {
         key: _encoded(own, ZOOM_SIDE, "PNG") for key, own in zooms.items()
     }
+
+
+def judged_targets(truth: Boxes, predicted: np.ndarray) -> dict[str, np.ndarray]:
+    """The `truth`, `found`, `false` and `missed` xyxy boxes of an (H, W) bool mask, against boxes or points."""
+    blobs, real = mask_blobs(predicted), ~truth.ignored
+    near = hits(truth.boxes, blobs.centroids)
+    return {
+        "truth": truth.boxes[real],
+        "found": blobs.boxes[near[real].any(0)],
+        "false": blobs.boxes[~near.any(0)],
+        "missed": truth.boxes[real & ~near.any(1)],
+    }
+
+
+def located_example(record: Any, image: np.ndarray, truth: Boxes, predicted: np.ndarray) -> dict[str, Any]:
+    """For an infrared frame that is labelled with boxes or points, and its predicted (H, W) bool mask."""
+    boxes = judged_targets(truth, predicted)
+    window = _window(boxes["truth"], image.shape, 24)
+    zoom = _encoded(stretched(image[window])[..., 0], ZOOM_SIDE, "PNG")
+    return _example(record, stretched(image)[..., 0], window, **boxes) | {"zoom": zoom}
 
 
 def box_example(record: Any, image: np.ndarray, truth: Boxes, predicted: Detections) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from typing import Any
 import cv2
 import numpy as np
 
+from faintsight.core.batches import Boxes
 from faintsight.core.files import write_csv, write_json
 from faintsight.datamodules.fog.folder import FogSource
 from faintsight.datamodules.infrared.folder import InfraredSource
@@ -35,7 +36,7 @@ def illustrate(
     The files hold all that a comparison of runs needs, so that it can be made without the weights and the datasets.
     """
     for number, (name, source) in enumerate(sources.items()):
-        part, draw = Document(name), _illustrate_boxes if isinstance(source, FogSource) else _illustrate_masks
+        part, draw = Document(name), _illustrate_boxes if isinstance(source, FogSource) else _illustrate_frames
         draw(
             part,
             folder / "test" / name if number else folder,
@@ -50,10 +51,10 @@ def illustrate(
     write_json(folder / COST_FILE, measure_cost(predictor, image))
 
 
-def _illustrate_masks(
+def _illustrate_frames(
     document: Document, folder: Path, predictor: Predictor[Any], source: InfraredSource, results: Results
 ) -> None:
-    def example(index: int) -> tuple[str, np.ndarray, np.ndarray, np.ndarray]:
+    def example(index: int) -> tuple[str, np.ndarray, np.ndarray, Any]:
         image, truth = source.load(source.splits["test"][index])
         return source.splits["test"][index].name, image, predictor(image).mask, truth
 
@@ -64,7 +65,10 @@ def _illustrate_masks(
     recorded = []
     for frame in examples.choose(source.splits["test"], lambda frame: min(frame.areas, default=0)):
         image, truth = source.load(frame)
-        recorded.append(examples.mask_example(frame, image, truth, predictor(image).mask))
+        if isinstance(truth, Boxes):
+            recorded.append(examples.located_example(frame, image, truth, predictor(image).mask))
+        else:
+            recorded.append(examples.mask_example(frame, image, truth, predictor(image).mask))
     write_json(folder / EXAMPLES_FILE, recorded, None)
 
 

@@ -31,7 +31,7 @@ from faintsight.datamodules.base import BaseDataModule
 from faintsight.lightning_modules.adversarial import AdversarialModule
 from faintsight.lightning_modules.base import BaseModule
 from faintsight.lightning_modules.evaluation import EvaluationModule, calibrate
-from faintsight.metrics import SCORE_NAMES
+from faintsight.metrics import HEADLINE_WITHOUT_MASKS, PIXEL_SCORES, SCORE_NAMES, without_masks
 from faintsight.models.weights import locate, read_checkpoint, save_weights
 from faintsight.reporting.history import History
 
@@ -64,11 +64,26 @@ class Fit:
         learns = any(True for _ in predictor.parameters())
         self.module = make_module(cfg, predictor, data) if learns else EvaluationModule(predictor)
         self.callbacks = own_callbacks(cfg)
+        self.objective, self.scored = cfg.objective, list(SCORE_NAMES[cfg.task])
+        if cfg.task == "infrared" and self.validates:
+            self._suit_labels()
         self.trainer = self._trainer()
+
+    def _suit_labels(self) -> None:
+        """Keep the scores that the validation labels give, and monitor the IoU's stand-in if they hold no mask."""
+        validated = [source.has_masks for source in self.data.sources.values() if source.splits["val"]]
+        if all(validated):
+            self.scored.remove(HEADLINE_WITHOUT_MASKS)
+        elif not any(validated):
+            self.objective = without_masks(self.objective)
+            self.scored = [name for name in self.scored if name not in PIXEL_SCORES]
+            for callback in self.callbacks:
+                if isinstance(monitor := getattr(callback, "monitor", None), str):
+                    callback.monitor = without_masks(monitor)  # type: ignore[attr-defined]
 
     def _trainer(self, **parts: Any) -> pl.Trainer:
         monitors = [own for callback in self.callbacks if isinstance(own := getattr(callback, "monitor", None), str)]
-        scores = [f"val/{name}" for name in SCORE_NAMES[self.cfg.task]]
+        scores = [f"val/{name}" for name in self.scored]
         for monitor in monitors:
             if not self.validates and monitor.startswith("val/"):
                 raise UserError(f"A callback monitors {monitor}, but nothing is validated. Give data.val_fraction=0.1.")
@@ -129,7 +144,7 @@ class Fit:
                 )  # last.ckpt is ours.
         callbacks = [SeedEveryBatch(cfg.seed), Throughput(self.data.loading.batch_size), *self.callbacks]
         if is_rank_zero() and cfg.trainer.enable_progress_bar:
-            callbacks.append(RunProgress(cfg.objective, cfg.recipe))
+            callbacks.append(RunProgress(self.objective, cfg.recipe))
         callbacks.append(RollingCheckpoint(folder.checkpoint_file, self.deadline))
         parts = {"callbacks": callbacks, "logger": [self.history, *loggers], "default_root_dir": folder.path}
         self.trainer = self._trainer(enable_checkpointing=True, **parts)

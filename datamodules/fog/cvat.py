@@ -7,17 +7,17 @@ from xml.etree.ElementTree import Element
 from faintsight.core.errors import UserError
 from faintsight.datamodules.fog.markup import read_xml
 from faintsight.datamodules.fog.pairing import ImageIndex
-from faintsight.datamodules.fog.records import Annotations, BoxRecord, Labelled, enclosing, turned
+from faintsight.datamodules.fog.records import NOWHERE, Annotations, BoxRecord, Labelled, enclosing, turned
 from faintsight.datamodules.naming import split_mentioned
 
 
 def _labelled(shape: Element) -> Labelled:
-    """Points, lines and skeletons have no area, and are counted as dropped boxes."""
+    """Lines, skeletons and shapes of several points are counted as dropped boxes."""
 
     def numbers(*keys: str) -> list[float]:
         return [float(shape.attrib[key]) for key in keys]
 
-    box: tuple[float, ...] = (0, 0, 0, 0)
+    box: tuple[float, ...] = NOWHERE
     degrees = float(shape.get("rotation", 0))
     if shape.tag == "box":
         box = turned(tuple(numbers("xtl", "ytl", "xbr", "ybr")), degrees)
@@ -27,7 +27,7 @@ def _labelled(shape: Element) -> Labelled:
     elif shape.tag == "mask":
         x, y, width, height = numbers("left", "top", "width", "height")
         box = (x, y, x + width, y + height)
-    elif shape.tag == "polygon":
+    elif shape.tag == "polygon" or (shape.tag == "points" and ";" not in shape.attrib["points"]):
         box = enclosing([float(number) for number in re.split("[,;]", shape.attrib["points"])])
     return Labelled(shape.attrib["label"], box)
 

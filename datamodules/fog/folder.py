@@ -11,12 +11,19 @@ import numpy as np
 from pydantic import Field
 
 from faintsight.core.batches import Boxes
-from faintsight.core.errors import UserError, log, suggest
+from faintsight.core.errors import UserError, suggest
 from faintsight.core.files import read_json
 from faintsight.core.images import read_image, rgb_hash, to_rgb
 from faintsight.datamodules.cache import Expected
 from faintsight.datamodules.fog.formats import read_annotations
-from faintsight.datamodules.fog.records import Annotations, BoxRecord, clean_boxes, to_boxes
+from faintsight.datamodules.fog.records import (
+    Annotations,
+    BoxRecord,
+    clean_boxes,
+    stated_boxes,
+    to_boxes,
+    warn_of_mended_boxes,
+)
 from faintsight.datamodules.fog.scattering import Prior, add_fog, fixed_generator
 from faintsight.datamodules.manifest import Manifest
 from faintsight.datamodules.naming import comparable
@@ -146,24 +153,14 @@ class FogSource(Source[BoxRecord]):
         return manifest.read("colour images", [(record.image,) for record in records], self.measure_image)
 
     def inspect(self, record: BoxRecord, found: Any) -> None:
-        if record.annotation is None:
-            raise UserError(
-                f"{record.image} has no label file. Add one (without objects if it shows none), or remove the image."
-            )
         digest, width, height = found
-        if record.size not in (None, (width, height)):
-            raise UserError(
-                f"{record.annotation} was made for {'x'.join(map(str, record.size or ()))} pixels, but {record.image} "
-                f"is {width}x{height} when upright. Export the labels and the image at one size and rotation."
-            )
-        objects = [own._replace(name=new) for own in record.objects if (new := self.settings.renamed(own.name))]
+        objects, stated = stated_boxes(record, width, height, self.settings.renamed)
         for name in (own.name for own in objects if comparable(own.name) not in self.labels):
             raise UserError(
                 f"{record.annotation} uses the unknown class {name}. {suggest(name, self.classes)} "
                 f"data.rename='{{{name}: NAME}}' maps it to one of those, and data.rename='{{{name}: null}}' drops it."
             )
-        stated = np.array([labelled.box for labelled in objects], float).reshape(-1, 4)
-        boxes, kept, clipped = clean_boxes(stated * ([width, height] * 2 if record.relative else 1), width, height)
+        boxes, kept, clipped = clean_boxes(stated, width, height)
         truth = to_boxes(objects, boxes, self.labels)
         record.truth, record.size = Boxes(*(part[kept] for part in truth)), (width, height)
         record.digest, record.clipped, record.dropped = digest, int(clipped.sum()), int((~kept).sum())
@@ -172,13 +169,7 @@ class FogSource(Source[BoxRecord]):
         if self.settings.drop_empty:
             for split in self.splits:
                 self.drop(split, lambda record: bool(record.truth.ignored.all()), "show no object")
-        records = {record.image: record for records in self.splits.values() for record in records}.values()
-        if mended := [record for record in records if record.clipped or record.dropped]:
-            clipped, dropped = sum(record.clipped for record in mended), sum(record.dropped for record in mended)
-            log.warning(
-                "Boxes clipped to the frame: %d. Dropped for having no area in it: %d. The first is of %s.",
-                *(clipped, dropped, mended[0].image),
-            )
+        warn_of_mended_boxes({record.image: record for records in self.splits.values() for record in records}.values())
         for split in ("train", "test"):
             if split in self.splits and all(record.truth.ignored.all() for record in self.splits[split]):
                 raise UserError(

@@ -25,6 +25,15 @@ _BACKGROUND_WORDS = {"background", "backgrounds", "bg", "negative", "negatives"}
 
 
 def read_annotations(inventory: Inventory, chosen: str | None, faults: list[str]) -> Annotations:
+    if (found := find_annotations(inventory, chosen, faults)) is None:
+        raise UserError(
+            f"{inventory.root} holds no image with labels. Set data.root to the folder with the images and their "
+            "COCO or LabelMe JSON, Pascal VOC or CVAT XML, or YOLO text files."
+        )
+    return found
+
+
+def find_annotations(inventory: Inventory, chosen: str | None, faults: list[str]) -> Annotations | None:
     """The records of the first format that is there, unless a later one labels over twice as many images."""
     images, best, weight = ImageIndex(inventory), None, 0
     complaints: dict[str, list[str]] = {}
@@ -37,10 +46,7 @@ def read_annotations(inventory: Inventory, chosen: str | None, faults: list[str]
             if len(found.records) > 2 * weight or (best is None and complaints[name]):
                 best, weight = (name, found), len(found.records)
     if best is None:
-        raise UserError(
-            f"{inventory.root} holds no image with labels. Set data.root to the folder with the images and their "
-            "COCO or LabelMe JSON, Pascal VOC or CVAT XML, or YOLO text files."
-        )
+        return None
     name, found = best
     faults += complaints[name]
     if not found.records:

@@ -6,7 +6,7 @@ from pathlib import Path
 from faintsight.core.errors import UserError
 from faintsight.core.files import read_json
 from faintsight.datamodules.fog.pairing import ImageIndex, Parsed, read_each
-from faintsight.datamodules.fog.records import Annotations, Labelled, enclosing
+from faintsight.datamodules.fog.records import NOWHERE, Annotations, Labelled, enclosing
 from faintsight.datamodules.labelme import NO_OBJECT, is_labelme, parse_drawing
 
 
@@ -21,10 +21,13 @@ def _parse(path: Path) -> Parsed | None:
         return None
     drawing, corners = parse_drawing(content, path), defaultdict[tuple[str, object], list[float]](list)
     for number, shape in enumerate(drawing.shapes):
-        if shape.label not in NO_OBJECT:
-            # Parts of one object share a group. A point or line has no area, and is counted as a dropped box.
-            whole = ("group", shape.group) if shape.group is not None and shape.has_area else number
-            corners[shape.label, whole] += shape.box if shape.has_area else shape.points[0]
+        if shape.label in NO_OBJECT:
+            continue
+        if shape.has_area:  # Parts of one object share a group.
+            corners[shape.label, number if shape.group is None else ("group", shape.group)] += shape.box
+        else:
+            for place, point in enumerate(shape.points if shape.kind.startswith("point") else [NOWHERE]):
+                corners[shape.label, (number, place)] += point
     return drawing.image_name, [Labelled(label, enclosing(own)) for (label, _), own in corners.items()], drawing.size
 
 

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -10,15 +10,18 @@ from typing import NamedTuple
 import numpy as np
 
 from faintsight.core.batches import Boxes
+from faintsight.core.errors import UserError, log
 from faintsight.datamodules.naming import comparable
 from faintsight.datamodules.records import Record
+
+NOWHERE = (-2.0, -2.0, -2.0, -2.0)  # the box of a shape that is neither an area nor a point; it is counted as dropped
 
 
 class Labelled(NamedTuple):
     """One object as its file gives it."""
 
     name: str
-    box: tuple[float, ...]  # xyxy
+    box: tuple[float, ...]  # xyxy; a point has no width or height
     ignored: bool = False
     area: float | None = None  # None: the box's
 
@@ -81,6 +84,33 @@ def turned(box: tuple[float, ...], degrees: float, is_ellipse: bool = False) -> 
     reach = math.hypot if is_ellipse else operator.add
     across, down = reach(across * cos, down * sin), reach(across * sin, down * cos)
     return x - across, y - down, x + across, y + down
+
+
+def stated_boxes(
+    record: BoxRecord, width: int, height: int, renamed: Callable[[str], str | None]
+) -> tuple[list[Labelled], np.ndarray]:
+    """The objects that `renamed` keeps, and their (N, 4) boxes in the pixels of an image of this size."""
+    if record.annotation is None:
+        raise UserError(
+            f"{record.image} has no label file. Add one (without objects if it shows none), or remove the image."
+        )
+    if record.size not in (None, (width, height)):
+        raise UserError(
+            f"{record.annotation} was made for {'x'.join(map(str, record.size or ()))} pixels, but {record.image} "
+            f"is {width}x{height} when upright. Export the labels and the image at one size and rotation."
+        )
+    objects = [own._replace(name=new) for own in record.objects if (new := renamed(own.name))]
+    boxes = np.array([labelled.box for labelled in objects], float).reshape(-1, 4)
+    return objects, boxes * ([width, height] * 2 if record.relative else 1)
+
+
+def warn_of_mended_boxes(records: Iterable[BoxRecord]) -> None:
+    if mended := [record for record in records if record.clipped or record.dropped]:
+        clipped, dropped = sum(record.clipped for record in mended), sum(record.dropped for record in mended)
+        log.warning(
+            "Boxes clipped to the frame: %d. Dropped for having no area in it: %d. The first is of %s.",
+            *(clipped, dropped, mended[0].image),
+        )
 
 
 def clean_boxes(boxes: np.ndarray, width: int, height: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

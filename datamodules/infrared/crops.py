@@ -8,9 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from faintsight.core.batches import SegBatch
+from faintsight.core.batches import Boxes, SegBatch
 from faintsight.datamodules.datasets import Entry, TrainingSet
 from faintsight.datamodules.infrared.augment import Augmenter, LabelledFrame
+from faintsight.datamodules.infrared.growing import grow_mask
 from faintsight.datamodules.transforms import apply_transforms
 from faintsight.models.infrared.blobs import mask_blobs
 from faintsight.models.infrared.frames import Scene
@@ -36,6 +37,12 @@ class InfraredCrops(TrainingSet):
     def __post_init__(self) -> None:
         self._rows = {id(record): row for row, (_, record) in enumerate(self.entries)}
         self._scenes: dict[int, Scene] = {}  # the statistics of frames that needed no mending, without their pixels
+
+    def frame_and_mask(self, entry: Entry) -> tuple[np.ndarray, np.ndarray]:
+        """A whole frame and the (H, W) bool mask that it is trained on, which boxes and points are grown into."""
+        source, record = entry
+        frame, truth = source.load(record)
+        return frame, grow_mask(frame, truth, self.inference.polarity) if isinstance(truth, Boxes) else truth
 
     def _scene(self, row: int, frame: np.ndarray) -> Scene:
         if known := self._scenes.get(row):
@@ -64,7 +71,7 @@ class InfraredCrops(TrainingSet):
     def labelled_batch(self, drawn: Sequence[tuple[Entry, np.random.Generator]]) -> SegBatch:
         crops = []
         for (source, record), rng in drawn:
-            row, (frame, mask) = self._rows[id(record)], source.load(record)
+            row, (frame, mask) = self._rows[id(record)], self.frame_and_mask((source, record))
             places = np.zeros((0, 2), int) if self.false_alarms is None else self.false_alarms[row].numpy()
             crops.append(self._crop(self._scene(row, frame), mask, record.targets, places[places[:, 0] >= 0], rng))
         return SegBatch(_stack([frame for frame, _ in crops]), _stack([mask for _, mask in crops]))

@@ -14,7 +14,7 @@ from faintsight.models.infrared.segmenter import SegmenterSettings
 
 
 class InfraredDataModule(BaseDataModule):
-    """Frames with masks. Training batches are SegBatch."""
+    """Frames with masks, boxes or points. Training batches are SegBatch."""
 
     folder_source = InfraredSource
     named_sources = {"sirst": Sirst, "mfirst": Mfirst, "irstd1k": Irstd1k, "mfeu_demo": InfraredDemo}

@@ -2,17 +2,15 @@
 
 import re
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
-from faintsight.core.errors import UserError
+from faintsight.core.frames import VIDEO_SUFFIXES
 from faintsight.core.images import IMAGE_SUFFIXES
+from faintsight.datamodules.infrared.labels import FrameRecord
 from faintsight.datamodules.inventory import Inventory
 from faintsight.datamodules.naming import MASK_SUFFIX, comparable, split_named, split_of_folders
-from faintsight.datamodules.records import Record
 
 _IMAGE_FOLDER = re.compile(r"(?:(.*)[_ -])?(?:images?|imgs?|frames?|jpegimages|org)", re.IGNORECASE)
 _MASK_FOLDER = re.compile(
@@ -23,16 +21,10 @@ _MFIRST_PAIR = re.compile(r"(training/\d+)_([12])", re.IGNORECASE)
 
 
 @dataclass
-class MaskRecord(Record):
+class MaskRecord(FrameRecord):
     """An infrared frame and its mask."""
 
     mask: Path | None
-    # Set once it was inspected:
-    shape: tuple[int, ...] = ()  # height and width, and 3 for false colour
-    dtype: str = "uint8"
-    targets: np.ndarray = field(default_factory=lambda: np.zeros((0, 4), int))  # xyxy
-    areas: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
-    mask_digest: str = ""
 
     @property
     def files(self) -> tuple[Path, ...]:
@@ -83,8 +75,18 @@ def _pair(frames: list[_File], masks: list[_File], by_stem: bool, faults: list[s
 
 
 def find_frames(inventory: Inventory, faults: list[str]) -> list[MaskRecord]:
-    """Every frame below the root, with the mask or LabelMe file of the same name where there is one."""
-    files = [_classify(path, inventory.folders(path)) for path in inventory.having(IMAGE_SUFFIXES)]
+    """Every frame below the root, with the mask or LabelMe file of the same name where there is one.
+
+    Videos count only where no image has a mask. If no video has one either, the list is empty.
+    """
+    frames = _paired(inventory, IMAGE_SUFFIXES, faults)
+    if not frames and inventory.having(VIDEO_SUFFIXES):
+        return _paired(inventory, IMAGE_SUFFIXES | VIDEO_SUFFIXES, faults)
+    return frames
+
+
+def _paired(inventory: Inventory, suffixes: frozenset[str], faults: list[str]) -> list[MaskRecord]:
+    files = [_classify(path, inventory.folders(path)) for path in inventory.having(suffixes)]
     masks = [file for file in files if file.role == "mask"]
     mask_names = {comparable(MASK_SUFFIX.sub("", mask.name)) for mask in masks}
     has_image_folder = any(file.role == "image" for file in files)
@@ -101,10 +103,7 @@ def find_frames(inventory: Inventory, faults: list[str]) -> list[MaskRecord]:
         if not pairs and len({frame.path.stem for frame in frames}) == len(frames):
             pairs = _pair(frames, masks or drawings, True, faults)
     if not pairs:
-        raise UserError(
-            f"{inventory.root} holds no image with a mask. Put frames in images/ and masks or LabelMe files of the "
-            "same names in masks/, or set data.root to the folder that holds those two."
-        )
+        return []
     inventory.leave_out({mask.path for mask in masks}.difference(pairs.values()), "are masks without an image")
     names = Counter(frame.name for frame in frames)
     return [  # Namesakes lie in folders such as `IR_train_img` and `IR_test_img`.

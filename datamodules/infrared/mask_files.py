@@ -1,6 +1,6 @@
 """Reading the true masks of a dataset, from images, stacks or LabelMe files. Training and `score` both use this."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from faintsight.core.errors import UserError
 from faintsight.core.images import is_stack
 from faintsight.datamodules.infrared.masks import MaskSettings, Survey, decide, survey
-from faintsight.datamodules.infrared.stacks import count_pages, read_page
+from faintsight.datamodules.infrared.stacks import count_pages, is_video, read_page
 from faintsight.datamodules.labelme import paint, read_drawing
 from faintsight.datamodules.manifest import Manifest
 from faintsight.datamodules.source import ClassSettings
@@ -22,9 +22,20 @@ def is_drawing(path: Path) -> bool:
     return path.suffix.lower() == ".json"
 
 
+def are_boxes_or_points(paths: Sequence[Path], manifest: Manifest) -> bool:
+    """Whether these are LabelMe files whose shapes are all rectangles or points, and so outline nothing."""
+    if not all(map(is_drawing, paths)):
+        return False
+    found = manifest.read(
+        "kinds of shapes", [(path,) for path in paths], lambda path: [own.kind for own in read_drawing(path).shapes]
+    )
+    kinds = {kind for own in found if not isinstance(own, UserError) for kind in own}
+    return bool(kinds) and kinds <= {"rectangle", "point", "points"}
+
+
 def pages_of(path: Path) -> list[int | None]:
-    """The pages of a stack; None alone for any other file."""
-    return [*range(count_pages(path))] if is_stack(path) else [None]
+    """The pages of a stack or video; None alone for any other file."""
+    return [*range(count_pages(path))] if is_video(path) or is_stack(path) else [None]
 
 
 def survey_files(paths: Iterable[Path], manifest: Manifest) -> dict[Path, list[Survey]]:

@@ -32,6 +32,7 @@ _CURVES = {
     "infrared": (
         Curve("roc", "Pixel ROC", ("fpr", "false positive rate"), ("tpr", "true positive rate"), True),
         Curve("pd_fa", "Pd against Fa", ("fa", "Fa"), ("pd", "Pd"), True),
+        Curve("pd_false", "Pd against false targets", ("false_per_frame", "false targets a frame"), ("pd", "Pd"), True),
         Curve("precision_recall", "Pixel precision against recall", ("tpr", "recall"), _PRECISION),
     ),
     "fog": (

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from scipy.special import stdtrit
 
 from faintsight.core.errors import log
-from faintsight.metrics import HEADLINES
+from faintsight.metrics import HEADLINE_WITHOUT_MASKS, HEADLINES
 from faintsight.reporting.comparison.names import ABLATIONS, METHODS, order, settings_text
 from faintsight.reporting.comparison.runs import Run, ScoredSet
 
@@ -114,7 +114,8 @@ class Comparison:
 
     @property
     def headline(self) -> str:
-        return HEADLINES[self.task]
+        located = any(row.scores(f"test/{HEADLINE_WITHOUT_MASKS}") for row in self.rows)
+        return HEADLINE_WITHOUT_MASKS if located else HEADLINES[self.task]
 
     @property
     def title(self) -> str:

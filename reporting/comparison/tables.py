@@ -13,7 +13,7 @@ from faintsight.reporting.document import DASH, SCORES, Table
 
 # The more test sets share a page's width, the fewer of these each one gets, from the front.
 _MAIN_SCORES = {
-    "infrared": ("iou", "pd", "fa", "niou", "false_per_frame", "f1"),
+    "infrared": ("iou", "target_f1", "pd", "fa", "niou", "false_per_frame", "f1"),
     "fog": ("map50", "ap", "ap_small", "ap75", "ap_medium", "ap_large"),
 }
 _SCORES_PER_SET = {1: 6, 2: 5, 3: 3, 4: 3}
