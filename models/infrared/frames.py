@@ -14,6 +14,7 @@ ISOLATED = 4.0
 FAR = 2.0  # A value that lies this many times the scene's range beyond the scene stands for "no data".
 FAR_AND_SMALL = 100.0  # the same for a few bright pixels, which might be a target
 TAIL = 0.01  # share of the pixels at either end that does not decide the scene's range
+LEVELS = 255
 LIMIT = 1000.0  # deviations; keeps float16 finite
 MIN_SCENE = 32  # pixels; a smaller picture within a flat border is an object on a flat background
 _RING = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
@@ -67,13 +68,20 @@ def _sample(grey: np.ndarray) -> np.ndarray:
 
 
 def statistics(grey: np.ndarray, robust: bool) -> tuple[float, float, float]:
-    """A floor, the mean above it, and the deviation. `robust` first pulls outliers in to near the scene's range."""
-    low = high = float(grey.min())
+    """A floor, the mean above it, and the deviation. `robust` first pulls outliers in to near the scene's range.
+
+    It leaves alone what lies within `LEVELS` grey levels of that, as a bright target on a flat sky does.
+    """
+    low = float(grey.min())
+    limits = (-np.inf, np.inf)
     if robust:
         ordered = np.sort(_sample(grey), axis=None)
         low, high = (float(ordered[round(share * (len(ordered) - 1))]) for share in (TAIL, 1 - TAIL))
+        gaps = np.diff(ordered)
+        reach = max(high - low, LEVELS * float(gaps.min(initial=np.inf, where=gaps > 0)))
+        limits = (-reach, high - low + reach)
     frame = grey.astype(np.float32) - np.float32(low)
-    mean, deviation = cv2.meanStdDev(frame.clip(low - high, 2 * (high - low), out=frame) if high > low else frame)
+    mean, deviation = cv2.meanStdDev(frame.clip(*limits, out=frame))
     return low, mean.item(), deviation.item()
 
 

@@ -20,6 +20,7 @@ from faintsight.models.infrared.blobs import find_blobs
 from faintsight.models.infrared.frames import Scene, as_it_is, mended, statistics
 from faintsight.models.infrared.loss import DiceFocal
 from faintsight.models.infrared.mfeu import MFEUNet
+from faintsight.models.infrared.polarity import either_polarity
 from faintsight.models.infrared.tiles import pad_to, spans
 from faintsight.models.losses import Loss, describe, named_terms
 from faintsight.models.predictor import STRIDE, Predictor
@@ -108,8 +109,8 @@ class Segmenter(Predictor[Segmentation]):
     """Takes the frame's luminance, less its mean and over its standard deviation, mirrored below and to
     the right to multiples of 32. Pixels whose probability is above `threshold` are targets. With `robust`, a flat
     border is cut off and dead or hot pixels and lines are filled first, and the statistics are those of the frame
-    clipped to its 1st-to-99th percentile range, widened by that range on either side. `polarity` dark negates the
-    input, and both takes the greater of the two results.
+    with its far outliers clipped; clean frames need none of that. `polarity` dark negates the input, and both
+    takes, at each pixel, the result for the stronger kind of spot within 7 pixels.
     """
 
     channels = 1
@@ -150,7 +151,7 @@ class Segmenter(Predictor[Segmentation]):
         frames = [scene.standardised() for scene in scenes]
         maps = self._tiled(frames)
         if self.settings.polarity == "both":
-            maps = list(map(np.maximum, maps, self._tiled([-frame for frame in frames])))
+            maps = list(map(either_polarity, frames, maps, self._tiled([-frame for frame in frames])))
         results = [np.zeros(image.shape[:2], np.float32) for image in images]
         for result, scene, own in zip(results, scenes, maps, strict=True):
             result[scene.window] = own

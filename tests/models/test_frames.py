@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from torch import nn
 
 from faintsight.core.errors import UserError, log
-from faintsight.models import create_model
+from faintsight.models import create_model, load
 from faintsight.models.infrared.calibration import quiet_threshold
 from faintsight.models.infrared.frames import mended
 from faintsight.models.infrared.loss import peak_loss
@@ -95,6 +95,11 @@ def test_a_clean_frame_is_not_mended(seed, width):
     np.testing.assert_array_equal(mended(frame)[0], frame)
 
 
+def test_a_bright_target_on_a_flat_sky_counts_in_the_statistics():
+    frame = scene(spots=[(40, 70, 1)]) - (COLUMNS / 8).astype(np.uint8)
+    np.testing.assert_allclose(model()(frame).probabilities, model(robust=False)(frame).probabilities, atol=1e-5)
+
+
 def test_objects_on_a_flat_background_are_no_picture_in_a_border():
     frame = with_values(np.zeros((96, 128), np.uint8), np.s_[10:13, 10:13], 200)
     assert centres(model()(with_values(frame, np.s_[80:83, 100:103], 200))) == [(11, 11), (81, 101)]
@@ -109,6 +114,18 @@ def test_without_robust_a_frame_is_standardised_as_a_whole():
 @pytest.mark.parametrize("polarity", ["dark", "both"])
 def test_a_negative_gives_the_same_mask(polarity):
     np.testing.assert_array_equal(model(polarity=polarity)(255 - scene()).mask, model()(scene()).mask)
+
+
+def test_both_polarities_find_two_spots_and_not_the_rim_of_one():
+    frame = scene(spots=[(30, 30, 1)]).astype(np.float32) - scene(spots=[(70, 90, 1)]) + 128
+    frame[34:36, 29:32] -= 60
+    assert centres(model(polarity="dark")(frame)) == [(34, 30), (70, 90)]
+    assert centres(model(polarity="both")(frame)) == [(30, 30), (70, 90)]
+
+
+def test_the_shipped_model_mends_frames_without_a_setting():
+    shipped = load()
+    assert [centres(shipped(FAULTY[name])) for name in ("hot pixel", "zero row", "no data")] == [[(40, 70)]] * 3
 
 
 def test_a_black_hot_frame_is_named_once_and_an_empty_one_is_not(monkeypatch):
