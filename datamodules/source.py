@@ -4,10 +4,10 @@ import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Generic
+from typing import Annotated, Any, ClassVar, Generic
 
 import numpy as np
-from pydantic import NonNegativeInt
+from pydantic import BeforeValidator, NonNegativeInt
 
 from faintsight.core.errors import DataFaults, UserError
 from faintsight.core.files import fitting_in_memory
@@ -22,7 +22,8 @@ from faintsight.datamodules.splits import SplitSettings, divide, restore
 
 
 class ClassSettings(Settings):
-    rename: dict[str, str | None] | None = None  # new names of classes; None drops one
+    # New names of classes; None drops one. Classes that no file names have numbers.
+    rename: dict[Annotated[str, BeforeValidator(str)], str | None] | None = None
 
     def renamed(self, name: str) -> str | None:
         """What `rename` makes of a class's name, in any letter case."""

@@ -67,7 +67,11 @@ def _from_point(patch: np.ndarray, point: np.ndarray) -> np.ndarray:
 
 def _from_box(patch: np.ndarray, box: np.ndarray) -> np.ndarray:
     """A box that its target nearly fills was drawn around the faint rim too, so that is then taken in."""
-    seed, background = _brightest(patch, box), np.percentile(_surroundings(patch, box), BACKGROUND_PERCENTILE)
+    # In a loose box, the brightest pixel may well be noise or a bright horizon. A spot is sought instead.
+    spots = cv2.GaussianBlur(patch, (0, 0), 1) - cv2.GaussianBlur(patch, (0, 0), 3)
+    spot = _connected(np.zeros_like(box), _brightest(spots, box))
+    seed = _brightest(patch, box & _widened(spot, 1))
+    background = np.percentile(_surroundings(patch, box), BACKGROUND_PERCENTILE)
     loose, tight = (
         _connected(box & (patch > background + share * (patch[seed] - background)), seed)
         for share in (LOOSE_SHARE, TIGHT_SHARE)

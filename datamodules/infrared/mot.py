@@ -13,7 +13,7 @@ from faintsight.datamodules.fog.pairing import ImageIndex
 from faintsight.datamodules.fog.records import Annotations, BoxRecord, Labelled
 from faintsight.datamodules.infrared.stacks import page_fields
 from faintsight.datamodules.inventory import Inventory
-from faintsight.datamodules.naming import comparable, is_label_folder, split_of_folders
+from faintsight.datamodules.naming import comparable, is_label_folder, split_named, split_of_folders
 
 _LAST_NUMBER = re.compile(r"(\d+)\D*$")
 Objects = dict[int, list[Labelled]]  # by frame, counted from 1
@@ -48,11 +48,11 @@ def _read_objects(path: Path, inventory: Inventory) -> Objects:
     return objects
 
 
-def _starts_as_mot(path: Path) -> bool:
-    """Boxes of YOLO's may have six numbers too, but no commas."""
-    with suppress(ValueError, IndexError, UserError):
-        line = read_lines(path)[0]
-        return "," in line and bool(_row(line, ()))
+def _starts_as_mot(path: Path) -> bool | None:
+    """None for an empty file. Boxes of YOLO's may have six numbers too, but no commas."""
+    with suppress(ValueError, UserError):
+        lines = read_lines(path)
+        return ("," in lines[0] and bool(_row(lines[0], ()))) if lines else None
     return False
 
 
@@ -68,6 +68,7 @@ def _labelled_sequences(
             within[sequence.parent].append(sequence)
     for home, found in within.items():
         named.setdefault(comparable(home.name), found)  # NAME/img1
+    without_targets = {}  # Alone, an empty file named as a folder is more likely one image's, or a list.
     for path in inventory.having({".txt", ".csv"}):
         if is_standard := path.stem.lower() == "gt":
             found = within.get(path.parent.parent if path.parent.name.lower() == "gt" else path.parent, [])
@@ -75,13 +76,16 @@ def _labelled_sequences(
             split, found = split_of_folders(inventory.folders(path)), named.get(comparable(path.stem), [])
             found = [own for own in found if not split or split_of_folders(inventory.folders(own)) in (None, split)]
             found = [own for own in found if own.parent == path.parent] or found
-        if not found or not (is_standard or found[0] in files or _starts_as_mot(path)):
+        is_mot = bool(found) and (is_standard or found[0] in files or _starts_as_mot(path))
+        if is_mot is None and len(found) == 1 and not split_named(path.stem):
+            without_targets[found[0]] = path
+        if not is_mot:
             continue
         if len(found) > 1:
             faults.append(f"{path} could describe {found[0]} or {found[1]}. Rename or move one of them.")
         elif (other := pairs.setdefault(found[0], path)) != path:
             faults.append(f"{other} and {path} both describe {found[0]}. Keep one of them.")
-    return pairs
+    return pairs and without_targets | pairs
 
 
 def _numbered(images: Sequence[Path], labelled: Collection[int]) -> dict[int, Path]:

@@ -143,6 +143,19 @@ def test_a_missing_frame_does_not_shift_the_labels(tmp_path):
         read_infrared(tmp_path)
 
 
+def test_a_class_is_dropped_by_its_number(tmp_path):
+    root = write(
+        write_folders(tmp_path, "ab"), {"b/gt/gt.txt": "1,1,5,5,4,4,1,2,1\n2,1,5,5,4,4,1,3,1", "test.txt": "b"}
+    )
+    assert [len(own.targets) for own in read_infrared(root, rename={2: None}).splits["test"]] == [0, 1, 0, 0]
+
+
+def test_a_folder_with_an_empty_file_of_its_name_shows_no_target(tmp_path):
+    (write_folders(tmp_path, "ab") / "b/gt/gt.txt").unlink()
+    source = read_infrared(write(tmp_path, {"labels/b.txt": "", "test.txt": "b"}))
+    assert [len(own.targets) for own in source.splits["test"]] == [0] * 4
+
+
 def test_a_video_without_labels_is_accounted_for(tmp_path):
     (write_clips(tmp_path) / "labels/a.txt").unlink()
     assert list(read_infrared(tmp_path).left_out().values()) == [[tmp_path / "videos/a.mkv"]]
@@ -176,6 +189,12 @@ def test_a_point_or_a_loose_box_grows_into_its_target_alone(label, polarity, sig
     target, clutter = np.hypot(x - 40, y - 30) < 2.5, x > 50
     image = 1000 + sign * (100 * target + 300 * clutter) + np.random.default_rng(0).normal(0, 2, x.shape)
     assert np.array_equal(grow_mask(image.astype(np.float32), boxes(label), polarity), target)
+
+
+def test_a_bright_speck_in_a_loose_box_is_not_its_target():
+    image = np.zeros((64, 80), np.uint8)
+    image[29:32, 39:42], image[25, 34] = 100, 150
+    assert np.array_equal(grow_mask(image, boxes((33, 24, 47, 36))), image == 100)
 
 
 @given(st.integers(0, 9), *[st.floats(0, 19.5)] * 2, *[st.floats(0.01, 30)] * 2, st.sampled_from([1, 2, 255]))
