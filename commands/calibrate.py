@@ -11,6 +11,7 @@ from pydantic import NonNegativeFloat
 from faintsight.commands.config.schema import WeightsConfig
 from faintsight.commands.networks import trained_predictor
 from faintsight.commands.outputs import check_output, claim_output
+from faintsight.core.addresses import is_live
 from faintsight.core.errors import UserError, log
 from faintsight.core.frames import read_frames
 from faintsight.core.images import SeveralFrames, read_image
@@ -25,7 +26,7 @@ from faintsight.models.weights import read_weights, save_weights
 
 class Config(WeightsConfig):
     checkpoint: Path = SHIPPED
-    source: Path
+    source: str
     false_per_frame: NonNegativeFloat
 
 
@@ -37,8 +38,10 @@ def _frames(source: Source) -> Iterable[np.ndarray]:
 
 
 def run(cfg: Config) -> None:
+    if is_live(cfg.source):
+        raise UserError("command=calibrate reads no camera or stream. Record the scene, and give the file as source=.")
     check_output(cfg)
-    (sources, others), state = find_sources(cfg.source), read_weights(cfg.checkpoint)[1]
+    (sources, others), state = find_sources(Path(cfg.source)), read_weights(cfg.checkpoint)[1]
     for line in describe_passed_over(others):
         log.warning("%s", line)
     predictor = trained_predictor(cfg, cfg.trainer.device)
@@ -46,5 +49,7 @@ def run(cfg: Config) -> None:
         raise UserError(f"{cfg.checkpoint} is a detector. Only an infrared model's threshold is calibrated.")
     threshold = quiet_threshold(predictor, chain.from_iterable(map(_frames, sources)), cfg.false_per_frame)
     folder = RunFolder(claim_output(cfg))
-    save_weights(folder.weights_file, predictor.card.with_inference({"threshold": threshold}), state)
+    # No target of a video may then lie below the threshold, so that the rate holds with earlier frames too.
+    settings = {"threshold": threshold, "faint_odds": cfg.inference["faint_odds"] or 1.0}
+    save_weights(folder.weights_file, predictor.card.with_inference(settings), state)
     log.info("Use it with: checkpoint=%s", shell_path(folder.path))

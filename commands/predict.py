@@ -1,32 +1,55 @@
-"""Predict images and sequences, and write masks or boxes with overlays."""
+"""Predict images, sequences and live sources, and write masks or boxes with their tracks and overlays."""
 
 import hashlib
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
+from typing import Any
+
+from pydantic import NonNegativeFloat
 
 from faintsight.commands.config.schema import WeightsConfig
 from faintsight.commands.networks import trained_predictor
 from faintsight.commands.outputs import check_output, new_folder, refuse_inside_inputs
+from faintsight.core.addresses import is_live, reveal
 from faintsight.core.errors import UserError, log
 from faintsight.core.files import flattened
 from faintsight.core.host import keep_freed_memory
+from faintsight.core.settings import Settings
+from faintsight.core.streams import RETRY_SECONDS, Stream
 from faintsight.core.terminal import shell_path
-from faintsight.datamodules.sources import describe_passed_over, find_sources
+from faintsight.datamodules.sources import Source, as_sequences, describe_passed_over, find_sources
 from faintsight.models import SHIPPED
+from faintsight.models.predictor import Predictor
 from faintsight.models.weights import locate
-from faintsight.reporting.pipeline import Pipeline
+from faintsight.reporting.pipeline import Pipeline, started
 from faintsight.reporting.prediction_folder import PredictionFolder
-from faintsight.reporting.predictions import FILES
+from faintsight.reporting.predictions import FILES, PredictionFiles
 
 
 class Config(WeightsConfig):
-    source: Path
+    source: str
     overlays: bool
 
 
+class _LiveSettings(Settings):
+    retry_seconds: NonNegativeFloat | None = None
+
+
+def _settings(cfg: Config, predictor: Predictor[Any], files: PredictionFiles, source: str) -> dict[str, Any]:
+    """All that decides the results."""
+    with locate(cfg.checkpoint or SHIPPED).open("rb") as file:
+        weights = hashlib.file_digest(file, "sha256").hexdigest()[:16]
+    inference = predictor.settings.model_dump() | {"bf16": predictor.bf16}
+    settings = {"source": source, "weights": weights, "overlays": cfg.overlays, "inference": inference}
+    return flattened(settings | {"listed": files.found, "columns": next(iter(files.tables.values())).head.strip()})
+
+
 def run(cfg: Config) -> None:
-    sources, others = find_sources(cfg.source)
-    if cfg.output and PredictionFolder(cfg.output).started:
+    live, inference = _LiveSettings.take(cfg.inference, "inference")
+    retry_seconds = RETRY_SECONDS if live.retry_seconds is None else live.retry_seconds
+    stream = Stream(reveal(cfg.source), retry_seconds) if is_live(cfg.source) else None
+    sources, others = ([Source(Path(), stream.name, "stream", "")], []) if stream else find_sources(Path(cfg.source))
+    if cfg.output and PredictionFolder(cfg.output).started and not stream:
         refuse_inside_inputs(dict(cfg))
     else:
         check_output(cfg)
@@ -34,14 +57,12 @@ def run(cfg: Config) -> None:
         if cfg.task == "fog":
             raise UserError(f"No detector comes with Faintsight. For experiment={cfg.experiment}, give checkpoint=RUN.")
         log.info("Using the infrared model that comes with Faintsight. For your own, give checkpoint=RUN.")
-    checkpoint = cfg.checkpoint or SHIPPED
-    predictor = trained_predictor(cfg.model_copy(update={"checkpoint": checkpoint}), cfg.trainer.device)
+    changes = {"checkpoint": cfg.checkpoint or SHIPPED, "inference": inference}
+    predictor = trained_predictor(cfg.model_copy(update=changes), cfg.trainer.device)
     files = FILES[predictor.card.task](predictor.card, cfg.inference.get("threshold"))
-    with locate(checkpoint).open("rb") as file:
-        weights = hashlib.file_digest(file, "sha256").hexdigest()[:16]
-    inference = predictor.settings.model_dump() | {"bf16": predictor.bf16}
-    settings = {"source": str(cfg.source.resolve()), "weights": weights, "overlays": cfg.overlays}
-    settings = flattened(settings | {"inference": inference, "listed": files.found})
+    settings = _settings(cfg, predictor, files, stream.name if stream else str(Path(cfg.source).resolve()))
+    if settings["inference.temporal"] and not stream:
+        sources = as_sequences(sources)
     for line in describe_passed_over(others):
         log.warning("%s", line)
     keep_freed_memory()
@@ -50,20 +71,24 @@ def run(cfg: Config) -> None:
         def opened(path: Path) -> PredictionFolder:
             return stack.enter_context(PredictionFolder(path).opened(settings, sources, others, files.tables))
 
+        if stream:  # One that cannot be opened leaves no folder.
+            frames = started(stack.enter_context(closing(iter(stream))))
         folder = opened(cfg.output) if cfg.output else None
-        for path in sorted(Path("runs").absolute().glob("predict-*"), reverse=True):
+        for path in [] if stream else sorted(Path("runs").absolute().glob("predict-*"), reverse=True):
             with suppress(UserError):  # Without output=, the newest stopped prediction that is this one goes on.
                 folder = folder or (opened(path) if PredictionFolder(path).stopped else None)
         folder = folder or opened(new_folder("predict"))
-        place = shell_path(folder.path)
+        place, pipeline = shell_path(folder.path), Pipeline(predictor, files, folder, cfg.overlays)
         if folder.done:
             log.info("%d of %d files are done already in %s.", len(folder.done), len(sources), place)
         try:
-            faults = Pipeline(predictor, files, folder, cfg.overlays).run(sources)
+            faults = pipeline.live(sources[0], stream, frames) if stream else pipeline.run(sources)
         except KeyboardInterrupt:
-            log.info("%d of %d files are done in %s. The same command goes on.", len(folder.done), len(sources), place)
+            if not stream:
+                done = len(folder.done)
+                log.info("%d of %d files are done in %s. The same command goes on.", done, len(sources), place)
             raise
-    frames, found = sum(done.frames for done in folder.done.values()), sum(done.found for done in folder.done.values())
-    log.info("Images: %d. Found %s: %d.\nFiles: %s", frames, files.found, found, place)
+    images, found = sum(done.frames for done in folder.done.values()), sum(done.found for done in folder.done.values())
+    log.info("Images: %d. Found %s: %d.\nFiles: %s", images, files.found, found, place)
     if faults:
         raise UserError("\n".join(faults))

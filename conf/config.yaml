@@ -72,6 +72,9 @@ inference:  # null keeps the default, or what the weights hold
   min_area: null  # pixels
   max_area: null
   robust: null  # whether palettes, borders and bad pixels are dealt with before an infrared frame is standardised
+  temporal: null  # whether earlier frames are used: in videos, stacks and streams; true makes a folder of frames a sequence
+  faint_odds: null  # how far below the threshold a confirmed infrared track is still reported; 1 for not at all
+  retry_seconds: null  # for how long predict tries a lost camera or stream again
   size: null
   nms_iou: null
   max_detections: null
@@ -123,6 +126,7 @@ hydra:  # Commands make their own folders, once the config is known to be good.
         faintsight command=test checkpoint=RUN           score weights, with data=NAME on another dataset
         faintsight command=predict source=PATH           infrared targets in an image, folder, glob or video;
                                                          with checkpoint=RUN, by your own model
+        faintsight command=predict source=rtsp://HOST/   tracks from a stream, or with source=0 from a camera
         faintsight command=calibrate source=PATH false_per_frame=0.1     a threshold, from frames without targets
         faintsight command=score predictions=PATH truth=PATH     mask folders, or COCO JSON files
         faintsight command=export checkpoint=RUN         ONNX

@@ -1,6 +1,6 @@
-"""Reading and writing video files with PyAV, at the bit depth that they have."""
+"""Reading video files and streams and writing files with PyAV, at the bit depth that they have."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
@@ -10,6 +10,7 @@ import av
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
+from faintsight.core.addresses import SCHEMES
 from faintsight.core.errors import UserError
 from faintsight.core.files import atomic
 from faintsight.core.images import refuse_too_large
@@ -19,6 +20,10 @@ MAX_SIDE = 16384  # of a video that is written
 # FFmpeg picks the format by a file's content. None of these can name another file or an address, as a playlist does.
 _SELF_CONTAINED = "mov,matroska,avi,asf,flv,mpeg,mpegts,mpegvideo,m4v,h264,hevc,mjpeg,mxf,nut,ogg,yuv4mpegpipe"
 _TICK = Fraction(1, 90000)
+
+
+class _Damaged(UserError):
+    """Frames are missing, which a live stream gets over."""
 
 
 class _Pixels:
@@ -64,7 +69,7 @@ def _stated_seconds(container: Any, stream: Any) -> float:
     return (container.duration or 0) / av.time_base if name in ("mov", "matroska", "flv") else 0
 
 
-def _decoded(container: Any, stream: Any, path: Path, interval: float) -> Iterator[av.VideoFrame]:
+def _decoded(container: Any, stream: Any, path: Path | str, interval: float) -> Iterator[av.VideoFrame]:
     """All frames that can be decoded. Damage is raised after the last of them."""
     stated, end, count, damaged = _stated_seconds(container, stream), 0.0, 0, False
     for packet in container.demux():
@@ -82,9 +87,31 @@ def _decoded(container: Any, stream: Any, path: Path, interval: float) -> Iterat
             count += len(frames)
             yield from frames
     if end < stated - 1.5 * interval:
-        raise UserError(f"{path} ends after {end:.2f} of its {stated:.2f} seconds. Replace it with a whole copy.")
+        raise _Damaged(f"{path} ends after {end:.2f} of its {stated:.2f} seconds. Replace it with a whole copy.")
     if damaged:
-        raise UserError(f"{path} has damaged or missing frames. Replace it with a whole copy.")
+        raise _Damaged(f"{path} has damaged or missing frames. Replace it with a whole copy.")
+
+
+def _timed_frames(container: Any, path: Path | str) -> Iterator[tuple[np.ndarray, float]]:
+    stream: Any = container.streams.best("video")
+    if stream is None or stream.codec_context is None:
+        raise UserError(f"{path} holds no video that FFmpeg can decode. Convert it, or remove it.")
+    refuse_too_large(Path(path), stream.codec_context.width * stream.codec_context.height)
+    interval = 1 / float(stream.guessed_rate or DEFAULT_FPS)
+    # AVI stores the order of decoding only, which B-frames make differ from that of showing.
+    unstamped = container.format.name == "avi" and stream.codec_context.has_b_frames
+    to_pixels, seconds, last = None, 0.0, None
+    for frame in _decoded(container, stream, path, interval):
+        refuse_too_large(Path(path), frame.width * frame.height)
+        stamp = None if unstamped else frame.best_effort_timestamp
+        if to_pixels is None:
+            to_pixels = _Pixels(frame)
+        elif stamp is not None and last is not None and stamp > last:
+            seconds += float((stamp - last) * stream.time_base)
+        else:  # Bare streams have no time stamps, and those of joined recordings start again.
+            seconds += interval
+        last = stamp
+        yield to_pixels(frame), round(seconds, 6)
 
 
 def video_frames(path: Path) -> Iterator[tuple[np.ndarray, float]]:
@@ -92,30 +119,50 @@ def video_frames(path: Path) -> Iterator[tuple[np.ndarray, float]]:
     options = {"protocol_whitelist": "file", "format_whitelist": _SELF_CONTAINED}
     try:
         with av.open(f"file:{path}", container_options=options) as container:
-            stream: Any = container.streams.best("video")
-            if stream is None or stream.codec_context is None:
-                raise UserError(f"{path} holds no video that FFmpeg can decode. Convert it, or remove it.")
-            refuse_too_large(path, stream.codec_context.width * stream.codec_context.height)
-            interval = 1 / float(stream.guessed_rate or DEFAULT_FPS)
-            # AVI stores the order of decoding only, which B-frames make differ from that of showing.
-            unstamped = container.format.name == "avi" and stream.codec_context.has_b_frames
-            to_pixels, seconds, last = None, 0.0, None
-            for frame in _decoded(container, stream, path, interval):
-                refuse_too_large(path, frame.width * frame.height)
-                stamp = None if unstamped else frame.best_effort_timestamp
-                if to_pixels is None:
-                    to_pixels = _Pixels(frame)
-                elif stamp is not None and last is not None and stamp > last:
-                    seconds += float((stamp - last) * stream.time_base)
-                else:  # Bare streams have no time stamps, and those of joined recordings start again.
-                    seconds += interval
-                last = stamp
-                yield to_pixels(frame), round(seconds, 6)
+            yield from _timed_frames(container, path)
     except av.FFmpegError as error:
         raise UserError(
             f"{path} cannot be read as a video ({error.strerror}). Replace it with a whole copy, or remove it. "
             "For a playlist, give the files that it lists."
         ) from error
+
+
+def url_frames(url: str, name: str, timeout: float) -> Generator[tuple[np.ndarray, float | None], None, None]:
+    """One connection's frames: a recording's with their seconds, and a live stream's without.
+
+    Args:
+        name: what messages call the URL. FFmpeg's own errors hold all of it, so none is passed on.
+        timeout: seconds of silence that end the connection.
+
+    Raises:
+        ConnectionError: when the connection fails, or a live stream ends.
+    """
+    scheme, _, rest = url.partition(":")
+    if scheme.lower() not in SCHEMES:
+        raise UserError(f"{name} is no known kind of stream. Give a path, or a URL of {', '.join(SCHEMES)}.")
+    options = {
+        "protocol_whitelist": ",".join([*SCHEMES, "tls"]),
+        "format_whitelist": f"{_SELF_CONTAINED},rtsp,rtp,mpjpeg,live_flv,jpeg_pipe",
+        "analyzeduration": "500000",  # microseconds
+    }
+    if scheme.lower().startswith("rtsp"):
+        options["rtsp_flags"] = "prefer_tcp"  # A lost UDP packet smears the picture, which looks like targets.
+    cause, is_recording = "the stream ended", False
+    try:
+        with av.open(f"{scheme.lower()}:{rest}", container_options=options, timeout=timeout) as container:
+            is_recording = bool(container.duration)
+            for pixels, seconds in _timed_frames(container, name):
+                yield pixels, seconds if is_recording else None
+        if is_recording:
+            return
+    except av.ExitError:
+        cause = f"no answer in {timeout:g} seconds"
+    except av.FFmpegError as error:
+        cause = str(error.strerror)
+    except _Damaged:
+        if is_recording:
+            raise
+    raise ConnectionError(cause)
 
 
 def _add_stream(container: Any, height: int, width: int) -> Any:

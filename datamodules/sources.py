@@ -1,15 +1,18 @@
 """What `source=` names: a file, a folder or a glob of images and sequences."""
 
 import glob
+import hashlib
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from pathlib import Path
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from faintsight.core.errors import UserError, some
 from faintsight.core.files import is_stray, list_files
 from faintsight.core.frames import VIDEO_SUFFIXES
-from faintsight.core.images import IMAGE_SUFFIXES
+from faintsight.core.images import IMAGE_SUFFIXES, is_stack
 from faintsight.datamodules.naming import comparable
 
 _SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES | {".gif"}
@@ -33,6 +36,7 @@ class Source(NamedTuple):
     name: str  # the path below the source, for tables
     stem: str  # a relative path without a suffix that no other source has, for the files that are written
     signature: str  # differs once the file, or its stem, has changed
+    frames: tuple["Source", ...] = ()  # of a folder that is one sequence
 
     @property
     def is_video(self) -> bool:
@@ -56,6 +60,31 @@ def describe_passed_over(names: Sequence[str]) -> list[str]:
     for name in names:
         by_advice[_ADVICE.get(Path(name).suffix.lower(), "That is no known kind of image or video.")].append(name)
     return [f"Passed over {some(own)}. {advice}" for advice, own in by_advice.items()]
+
+
+def _is_frame(source: Source) -> bool:
+    with suppress(UserError):  # A damaged file is named when it is read.
+        return not (source.is_video or is_stack(source.path))
+    return True
+
+
+def _counting_order(source: Source) -> list[str | int]:
+    """A key that puts `9.png` before `10.png`."""
+    return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", source.name)]
+
+
+def as_sequences(sources: Sequence[Source]) -> list[Source]:
+    """The videos and stacks as they are, and each folder's images as one source."""
+    results, folders = [], defaultdict(list)
+    for source in sources:
+        if _is_frame(source):
+            folders[str(PurePosixPath(source.name).parent)].append(source)
+        else:
+            results.append(source)
+    for name, files in folders.items():
+        signature = hashlib.sha256(ascii([file.signature for file in files]).encode()).hexdigest()[:16]
+        results.append(Source(files[0].path.parent, name, name, signature, tuple(sorted(files, key=_counting_order))))
+    return results
 
 
 def find_sources(source: Path) -> tuple[list[Source], list[str]]:

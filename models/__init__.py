@@ -1,16 +1,20 @@
-"""Networks, losses and weights in plain PyTorch. `load` and `create_model` are the library interface."""
+"""Networks, losses and weights in plain PyTorch. `load`, `track` and `create_model` are the library interface."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from faintsight.core.errors import UserError
 
 if TYPE_CHECKING:
-    from faintsight.models.predictor import Predictor
+    import numpy as np
 
-__all__ = ["UserError", "create_model", "load"]
+    from faintsight.core.frames import Frame
+    from faintsight.models.predictor import Predictor
+    from faintsight.models.sequences import Tracked
+
+__all__ = ["UserError", "create_model", "load", "track"]
 
 SHIPPED = Path(__file__).parent / "shipped" / "infrared.safetensors"
 
@@ -28,6 +32,27 @@ def load(checkpoint: str | os.PathLike[str] = SHIPPED, device: str | None = None
     from faintsight.models.weights import load_predictor
 
     return load_predictor(Path(checkpoint), device or pick_device(), inference)
+
+
+def track(frames: "Iterable[np.ndarray | Frame]", model: "Predictor[Any] | None" = None) -> "Iterator[Tracked]":
+    """Yield each frame's targets or boxes with their tracks, before the next frame is taken.
+
+    Args:
+        frames: (H, W) or (H, W, 3) RGB arrays, or what `read_frames` or a `Stream` gives.
+        model: from `load`; by default, the infrared model that comes with Faintsight.
+    """
+    import numpy as np
+
+    from faintsight.core.frames import Frame
+    from faintsight.core.images import checked
+    from faintsight.models.sequences import follower
+
+    model = load() if model is None else model
+    sequence = follower(model)
+    for number, given in enumerate(frames):
+        frame = given if isinstance(given, Frame) else Frame(np.asarray(given), number, None)
+        pixels = checked(frame.pixels, f"Frame {frame.number}", model.repairs_nan)
+        yield sequence.follow(frame, sequence.observe([pixels])[0])
 
 
 def create_model(

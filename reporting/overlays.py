@@ -1,7 +1,7 @@
 """Predictions drawn on images. All pictures are (H, W, 3) uint8 RGB."""
 
 import colorsys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar
 
 import cv2
@@ -10,10 +10,11 @@ import numpy as np
 from faintsight.core.batches import Boxes, Detections
 from faintsight.core.images import scene_range, to_8_bits, to_grey, to_rgb
 from faintsight.models.infrared.blobs import mask_blobs
+from faintsight.models.sequences import TRACKED_SCORE
 from faintsight.reporting.document import Picture
 
 GREEN, RED, BLUE, GREY = (40, 220, 90), (255, 60, 50), (60, 150, 255), (190, 190, 190)
-SHOWN_SCORE = 0.3
+SHOWN_SCORE = TRACKED_SCORE
 MAGNIFIED = 3
 PANEL = 240
 
@@ -105,6 +106,19 @@ def draw_detections(
                 (round(box[0]) + 1, max(round(box[1]) - 3, 10)),
                 _class_colour(label),
             )
+    return canvas
+
+
+def draw_trails(canvas: np.ndarray, trails: Mapping[int, np.ndarray]) -> np.ndarray:
+    """Draw each track's id and (N, 2) x, y places on the canvas. The newest place stays clear, to show the target."""
+    for number, trail in trails.items():
+        points, colour = np.rint(trail).astype(np.int32), _class_colour(number)
+        x, y = points[-1].tolist()
+        clear = np.s_[max(y - 4, 0) : y + 5, max(x - 4, 0) : x + 5]
+        target = canvas[clear].copy()
+        cv2.polylines(canvas, [points], False, colour, 1, cv2.LINE_AA)
+        canvas[clear] = target
+        caption(canvas, str(number), (x + 10, y + 18), colour)
     return canvas
 
 

@@ -1,22 +1,26 @@
 """From files to results: read, predict and write on several threads, in order, with only a few frames in memory."""
 
+import signal
+import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from itertools import chain, islice
 from typing import Any, TypeVar
 
-import numpy as np
 import torch
 
-from faintsight.core.errors import UserError
+from faintsight.core.errors import UserError, log
 from faintsight.core.frames import Frame, read_frames
 from faintsight.core.images import SeveralFrames, read_image
+from faintsight.core.streams import Stream
+from faintsight.core.terminal import shell_path
 from faintsight.datamodules.sources import Source
 from faintsight.models.predictor import Predictor
+from faintsight.models.sequences import Tracked, follower
 from faintsight.reporting.prediction_folder import PredictionFolder
-from faintsight.reporting.predictions import PredictionFiles
+from faintsight.reporting.predictions import Origin, PredictionFiles
 
 T = TypeVar("T")
 MAX_WORKERS = 8
@@ -56,17 +60,18 @@ class Pipeline:
     def run(self, sources: Sequence[Source]) -> list[str]:
         """Give the faults of the files that could not be read, or only in part. They stop no other file."""
         left = [source for source in sources if source.name not in self.folder.done]
-        errors = self.images([source for source in left if not source.is_video])
+        errors = self.images([source for source in left if not (source.is_video or source.frames)])
         for source in left:
-            if source.is_video or isinstance(errors.get(source), SeveralFrames):
+            if source.frames:
+                self.frame_files(source)
+            elif source.is_video or isinstance(errors.get(source), SeveralFrames):
                 errors.pop(source, None)
-                frames = read_frames(source.path, self.predictor.repairs_nan)
                 try:
-                    first = next(frames)
+                    frames = started(read_frames(source.path, self.predictor.repairs_nan))
                 except UserError as error:
                     errors[source] = error
                 else:
-                    self.sequence(source, chain([first], frames))
+                    self.sequence(source, frames)
         return sorted([*map(str, errors.values()), *(done.fault for done in self.folder.done.values() if done.fault)])
 
     def images(self, sources: Sequence[Source]) -> dict[Source, UserError]:
@@ -86,11 +91,43 @@ class Pipeline:
 
         with closing(in_order(work, sources, min(len(sources), MAX_WORKERS), self.chunk_size)) as results:
             for source, prediction in results:
-                self.folder.add(*self.files.entries(source.name, None, prediction))
+                self.folder.add(*self.files.entries(Origin(source.name), prediction))
                 self.folder.commit(source)
         return errors
 
-    def sequence(self, source: Source, frames: Iterator[Frame]) -> None:
+    def _tracked(self, frames: Iterable[Frame], live: bool = False) -> Generator[tuple[Frame, Tracked], None, None]:
+        """Each frame with its result. Live frames are not read ahead, so that none waits."""
+        sequence = follower(self.predictor, self.files.min_score)
+
+        def work(chunk: list[Frame]) -> list[tuple[Frame, Any]]:
+            return list(zip(chunk, sequence.observe([frame.pixels for frame in chunk]), strict=True))
+
+        observed = (
+            (work([frame])[0] for frame in frames) if live else in_order(work, frames, MAX_WORKERS, self.chunk_size)
+        )
+        with closing(observed):
+            for frame, seen in observed:
+                yield frame, sequence.follow(frame, seen)
+
+    def frame_files(self, source: Source) -> None:
+        """A sequence of images, each with its own pictures. One that cannot be read is left out, and is a fault."""
+        faults = []
+
+        def readable() -> Iterator[Frame]:
+            for number, file in enumerate(source.frames):
+                try:
+                    yield Frame(read_image(file.path, self.predictor.repairs_nan), number, None)
+                except UserError as error:
+                    faults.append(str(error))
+
+        with closing(self._tracked(readable())) as results:
+            for frame, (number, _, found, tracks) in results:
+                file = source.frames[number]
+                self.files.write_pictures(self.folder.path, file.stem, frame.pixels, found, self.overlays, tracks)
+                self.folder.add(*self.files.entries(Origin(file.name, number), found, tracks))
+        self.folder.commit(source, "\n".join(faults) or None)
+
+    def sequence(self, source: Source, frames: Iterator[Frame], live: bool = False) -> None:
         """There must be a first frame. A sequence that fails later is done as far as it goes, and keeps its fault."""
         fault = None
 
@@ -101,21 +138,51 @@ class Pipeline:
             except UserError as error:
                 fault = str(error)
 
-        def work(chunk: list[Frame]) -> list[tuple[Frame, Any, np.ndarray | None]]:
-            pairs = zip(chunk, self.predictor.predict([frame.pixels for frame in chunk]), strict=True)
-            return [
-                (frame, found, self.files.overlay(frame.pixels, found) if self.overlays else None)
-                for frame, found in pairs
-            ]
-
         with ExitStack() as stack:
             if self.overlays:
                 from faintsight.core.video import video_writer  # Images need not wait for FFmpeg to load.
 
                 append = stack.enter_context(video_writer(self.folder.path / "overlays" / f"{source.stem}.mp4"))
-            results = stack.enter_context(closing(in_order(work, readable(), MAX_WORKERS, self.chunk_size)))
-            for frame, prediction, overlay in results:
-                self.folder.add(*self.files.entries(source.name, frame.number, prediction))
-                if overlay is not None:
-                    append(overlay, frame.time)
+            for frame, (number, time, found, tracks) in stack.enter_context(closing(self._tracked(readable(), live))):
+                self.folder.add(*self.files.entries(Origin(source.name, number, time, is_file=False), found, tracks))
+                if live:
+                    self.folder.flush()
+                if self.overlays:
+                    append(self.files.overlay(frame.pixels, found, tracks), time)
         self.folder.commit(source, fault)
+
+    def live(self, source: Source, stream: Stream, frames: Iterator[Frame]) -> list[str]:
+        """Write a stream's rows as they come, until it is lost or the user stops it. Give its fault, if any."""
+        log.info("Writing the tracks of %s to %s. Ctrl-C ends it.", source.name, shell_path(self.folder.path))
+        with _on_stop_signal(stream.stop):
+            self.sequence(source, frames, live=True)
+        self.folder.facts["dropped_frames"] = stream.dropped
+        log.info("Frames dropped because the model was busy: %d.", stream.dropped)
+        return [fault] if (fault := self.folder.done[source.name].fault) else []
+
+
+def started(frames: Iterator[Frame]) -> Iterator[Frame]:
+    """The same frames, with the first one read, so that a source without any fails here."""
+    return chain([next(frames)], frames)
+
+
+@contextmanager
+def _on_stop_signal(stop: Callable[[], None]) -> Iterator[None]:
+    """Have the first Ctrl-C or SIGTERM call `stop`, so that no row or video is cut short. A second acts as ever."""
+    is_main = threading.current_thread() is threading.main_thread()
+    earlier = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM) if is_main}
+
+    def restore() -> None:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
+
+    def handle(*_: object) -> None:
+        restore()
+        stop()
+
+    for number in earlier:
+        signal.signal(number, handle)
+    try:
+        yield
+    finally:
+        restore()

@@ -71,6 +71,7 @@ class PredictionFolder:
 
     Attributes:
         done: the finished inputs by name, once the folder is `opened`.
+        facts: more for `prediction.json` to hold when the prediction is finished.
     """
 
     def __init__(self, path: Path) -> None:
@@ -78,6 +79,7 @@ class PredictionFolder:
         self.facts_file = path / "prediction.json"
         self.done_file = path / "done.jsonl"
         self.done: dict[str, Done] = {}
+        self.facts: dict[str, Any] = {}
 
     @property
     def started(self) -> bool:
@@ -154,7 +156,7 @@ class PredictionFolder:
                 self._tables.append(_Table(file, waiting, layout, *state))
             self._frames = self._found = 0
             yield self
-            write_json(self.facts_file, {"finished": True, **facts})
+            write_json(self.facts_file, {"finished": True, **facts, **self.facts})
 
     def add(self, found: int, entries: Sequence[str]) -> None:
         """Take one image's or frame's text for each table."""
@@ -162,10 +164,13 @@ class PredictionFolder:
         for table, entry in zip(self._tables, entries, strict=True):
             table.add(entry)
 
+    def flush(self) -> list[list[int]]:
+        """Write what was added, though its input is not done. Give each table's size and checksum."""
+        return [table.commit() for table in self._tables]
+
     def commit(self, source: Source, fault: str | None = None) -> None:
         """Write what was added since the last input, and mark this one as done. Its pictures must be written."""
-        states = [table.commit() for table in self._tables]
-        record = Done(source.name, source.signature, self._frames, self._found, fault, states)
+        record = Done(source.name, source.signature, self._frames, self._found, fault, self.flush())
         self._journal.write(json.dumps(record._asdict()).encode() + b"\n")
         self._journal.flush()
         self.done[source.name], self._frames, self._found = record, 0, 0

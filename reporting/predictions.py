@@ -14,6 +14,7 @@ from faintsight.core.batches import Detections
 from faintsight.core.files import _inert as inert
 from faintsight.core.images import write_image
 from faintsight.models.card import Card
+from faintsight.models.sequences import Sighting
 from faintsight.reporting import overlays
 
 
@@ -23,6 +24,19 @@ class Layout(NamedTuple):
     head: str
     separator: str = ""
     tail: str = ""
+
+
+class Origin(NamedTuple):
+    """Where a prediction's pixels came from."""
+
+    name: str
+    frame: int | None = None  # in its sequence
+    time: float | None = None
+    is_file: bool = True  # whether `name` is this one image's
+
+
+def _ids(tracks: Sequence[Sighting]) -> dict[int, int]:
+    return {track.row: track.id for track in tracks}
 
 
 def _csv(rows: Iterable[Sequence[Any]]) -> str:
@@ -44,34 +58,54 @@ class PredictionFiles(ABC):
         self.card, self.min_score = card, overlays.SHOWN_SCORE if min_score is None else min_score
 
     @abstractmethod
-    def overlay(self, image: np.ndarray, prediction: Any) -> np.ndarray: ...
+    def _drawn(self, image: np.ndarray, prediction: Any) -> np.ndarray: ...
+
+    def overlay(self, image: np.ndarray, prediction: Any, tracks: Sequence[Sighting] = ()) -> np.ndarray:
+        return overlays.draw_trails(self._drawn(image, prediction), {track.id: track.trail for track in tracks})
 
     @abstractmethod
-    def entries(self, name: str, frame: int | None, prediction: Any) -> tuple[int, list[str]]:
+    def entries(self, origin: Origin, prediction: Any, tracks: Sequence[Sighting] = ()) -> tuple[int, list[str]]:
         """How many objects an image or a sequence's frame has, and its text in each of `tables`."""
 
-    def write_pictures(self, folder: Path, stem: str, image: np.ndarray, prediction: Any, overlay: bool) -> None:
+    def write_pictures(
+        self,
+        folder: Path,
+        stem: str,
+        image: np.ndarray,
+        prediction: Any,
+        overlay: bool,
+        tracks: Sequence[Sighting] = (),
+    ) -> None:
         if overlay:
-            write_image(folder / "overlays" / f"{stem}.jpg", self.overlay(image, prediction))
+            write_image(folder / "overlays" / f"{stem}.jpg", self.overlay(image, prediction, tracks))
 
 
 class InfraredFiles(PredictionFiles):
-    tables = {"targets.csv": Layout("image,frame,x,y,area,score,left,top,right,bottom\r\n")}
+    tables = {"targets.csv": Layout("image,frame,x,y,area,score,left,top,right,bottom,track,time\r\n")}
     found = "targets"
 
-    def overlay(self, image: np.ndarray, prediction: Any) -> np.ndarray:
+    def _drawn(self, image: np.ndarray, prediction: Any) -> np.ndarray:
         return overlays.draw_targets(image, [target.box for target in prediction.targets])
 
-    def entries(self, name: str, frame: int | None, prediction: Any) -> tuple[int, list[str]]:
+    def entries(self, origin: Origin, prediction: Any, tracks: Sequence[Sighting] = ()) -> tuple[int, list[str]]:
+        (name, frame, time, _), ids = origin, _ids(tracks)
         rows = [
-            (name, frame, round(x, 2), round(y, 2), area, round(score, 4), *box)
-            for x, y, area, score, box in prediction.targets
+            (name, frame, round(x, 2), round(y, 2), area, round(score, 4), *box, ids.get(index), time)
+            for index, (x, y, area, score, box) in enumerate(prediction.targets)
         ]
         return len(rows), [_csv(rows)]
 
-    def write_pictures(self, folder: Path, stem: str, image: np.ndarray, prediction: Any, overlay: bool) -> None:
+    def write_pictures(
+        self,
+        folder: Path,
+        stem: str,
+        image: np.ndarray,
+        prediction: Any,
+        overlay: bool,
+        tracks: Sequence[Sighting] = (),
+    ) -> None:
         write_image(folder / "masks" / f"{stem}.png", prediction.mask * np.uint8(255))
-        super().write_pictures(folder, stem, image, prediction, overlay)
+        super().write_pictures(folder, stem, image, prediction, overlay, tracks)
 
 
 def coco_results(found: Detections, class_ids: Sequence[int], **image: Any) -> list[dict[str, Any]]:
@@ -88,7 +122,7 @@ def coco_results(found: Detections, class_ids: Sequence[int], **image: Any) -> l
 
 class FogFiles(PredictionFiles):
     tables = {
-        "detections.csv": Layout("image,frame,class,score,x,y,width,height\r\n"),
+        "detections.csv": Layout("image,frame,class,score,x,y,width,height,track,time\r\n"),
         "detections.json": Layout("[", ",\n", "]\n"),
     }
 
@@ -97,21 +131,20 @@ class FogFiles(PredictionFiles):
         self.found = f"boxes with a score of at least {self.min_score}"
         self.class_names = dict(zip(card.class_ids, card.classes, strict=True))
 
-    def overlay(self, image: np.ndarray, prediction: Detections) -> np.ndarray:
+    def _drawn(self, image: np.ndarray, prediction: Detections) -> np.ndarray:
         return overlays.draw_detections(image, prediction, self.card.classes, self.min_score)
 
-    def entries(self, name: str, frame: int | None, prediction: Detections) -> tuple[int, list[str]]:
-        stem = Path(name).stem
-        image = (
-            {"image_id": int(stem) if stem.isdecimal() else stem}
-            if frame is None
-            else {"image_id": frame, "frame": frame}
-        )
+    def entries(self, origin: Origin, prediction: Detections, tracks: Sequence[Sighting] = ()) -> tuple[int, list[str]]:
+        (name, frame, time, is_file), ids, stem = origin, _ids(tracks), Path(origin.name).stem
+        image = {"image_id": (int(stem) if stem.isdecimal() else stem) if is_file else frame}
+        image |= {} if frame is None else {"frame": frame}
         results, rows = coco_results(prediction, self.card.class_ids, **image, file_name=name), []
-        for result in results:
+        for index, result in enumerate(results):
             result["category"] = self.class_names[result["category_id"]]
+            if index in ids:
+                result["track"] = ids[index]
             if result["score"] >= self.min_score:
-                rows.append((name, frame, result["category"], result["score"], *result["bbox"]))
+                rows.append((name, frame, result["category"], result["score"], *result["bbox"], ids.get(index), time))
         return len(rows), [_csv(rows), json.dumps(results)[1:-1]]
 
 

@@ -12,6 +12,7 @@ from hydra.errors import HydraException, MissingConfigException, OverrideParseEx
 from omegaconf.errors import OmegaConfBaseException
 
 from faintsight.commands.config.compose import CONF, PATH_KEYS, weights_path
+from faintsight.core.addresses import conceal, is_url, redacted
 from faintsight.core.errors import UserError, suggest
 from faintsight.core.files import flattened
 
@@ -56,6 +57,8 @@ def prepared(arguments: list[str]) -> list[str]:
     result, given = [], {}
     for argument in arguments:
         key, equals, value = argument.partition("=")
+        if key.lstrip("+") == "source" and is_url(url := value.strip("'\"")):
+            value = quoted(conceal(url))  # Hydra prints and stores its overrides, so it never gets the password.
         if equals and value != "null":
             given[key] = value.strip("'\"")
         several = sweeping and key != "output" and "," in value and not Path(value).exists()
@@ -118,4 +121,4 @@ def explaining_hydra() -> Iterator[None]:
     try:
         yield
     except (HydraException, OmegaConfBaseException) as error:
-        raise UserError(_explain(error)) from error
+        raise UserError(re.sub(r"\S+://\S+", lambda url: redacted(url[0]), _explain(error))) from error

@@ -10,6 +10,7 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
+from faintsight.core.addresses import conceal, is_live
 from faintsight.core.errors import UserError
 from faintsight.core.files import flattened
 from faintsight.models import SHIPPED
@@ -124,6 +125,8 @@ def with_absolute_paths(values: Values) -> Values:
         for key, path in paths.items()
         if path is not None and not isinstance(path, bool)
     }
+    if is_live(source := str(paths["source"])):
+        changes["source"] = conceal(source)
     also, benchmarks = values["data"]["also"] or [], {file.stem for file in CONF.glob("data/*")}
     changes["data.also"] = [
         name if name in benchmarks else str(Path(name).expanduser().absolute())

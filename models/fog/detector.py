@@ -28,6 +28,7 @@ class DetectorSettings(Settings):
     nms_iou: Fraction = 0.6
     max_detections: PositiveInt = 300
     stretch: bool = False  # of deep images, as in `to_rgb`. New models store true; those of release 0.2.0 lack it.
+    temporal: bool | None = None  # whether boxes are linked to tracks; by default in videos, stacks and streams
 
 
 def scaled_size(image: np.ndarray, longer_side: float) -> tuple[int, int]:

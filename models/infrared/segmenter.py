@@ -36,12 +36,18 @@ class SegmenterSettings(Settings):
     polarity: Literal["bright", "dark", "both"] = "bright"
     min_area: PositiveInt = 1  # pixels
     max_area: PositiveInt | None = None
+    temporal: bool | None = None  # whether earlier frames are used; by default in videos, stacks and streams
+    faint_odds: Annotated[float, Field(gt=0, le=1)] = 0.005  # of a confirmed track's target, over those of `threshold`
 
     @model_validator(mode="after")
     def _areas_are_ordered(self) -> Self:
         if self.max_area is not None and self.max_area < self.min_area:
             raise UserError(f"inference.max_area={self.max_area} is below min_area={self.min_area}. Swap them.")
         return self
+
+    def lowered(self, factor: float) -> float:
+        """The threshold with its odds multiplied by this factor."""
+        return self.threshold * factor / (1 - self.threshold * (1 - factor))
 
     def takes_area(self, areas: np.ndarray) -> np.ndarray:
         return (areas >= self.min_area) & (areas <= (self.max_area or np.inf))
@@ -63,6 +69,13 @@ class Target(NamedTuple):
     area: int
     score: float  # highest probability
     box: tuple[int, ...]  # xyxy, the end exclusive
+
+
+class Observation(NamedTuple):
+    """What the network saw in one frame, before any threshold. Both maps are (H, W) float32."""
+
+    frame: np.ndarray  # standardised; a border repeats the scene's edge
+    probabilities: np.ndarray
 
 
 @dataclass
@@ -147,14 +160,29 @@ class Segmenter(Predictor[Segmentation]):
 
     def probabilities(self, images: Sequence[np.ndarray]) -> list[np.ndarray]:
         """An (H, W) float32 map for each image, before the threshold and the limits on area. A border gets 0."""
+        return [seen.probabilities for seen in self._observed(images)]
+
+    def observe(self, images: Sequence[np.ndarray]) -> list[Observation]:
+        """The network's input and output for each frame of a sequence, for `TemporalFilter` to decide on."""
+        results = self._observed(images)
+        for image, seen in zip(images, results, strict=True):
+            if self.polarity_checks > 0 and seen.probabilities.max() <= self.settings.threshold:
+                self._check_polarity(image)
+        return results
+
+    def _observed(self, images: Sequence[np.ndarray]) -> list[Observation]:
         scenes = [self.settings.scene(image) for image in images]
         frames = [scene.standardised() for scene in scenes]
         maps = self._tiled(frames)
         if self.settings.polarity == "both":
             maps = list(map(either_polarity, frames, maps, self._tiled([-frame for frame in frames])))
-        results = [np.zeros(image.shape[:2], np.float32) for image in images]
-        for result, scene, own in zip(results, scenes, maps, strict=True):
-            result[scene.window] = own
+        results = []
+        for image, scene, frame, own in zip(images, scenes, frames, maps, strict=True):
+            if own.shape != image.shape[:2]:
+                sides = zip(scene.window, image.shape[:2], strict=True)
+                border = [(part.start, side - part.indices(side)[1]) for part, side in sides]
+                frame, own = np.pad(frame, border, "edge"), np.pad(own, border)
+            results.append(Observation(frame, own))
         return results
 
     def _within_areas(self, probabilities: np.ndarray) -> np.ndarray:
