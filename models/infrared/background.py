@@ -54,7 +54,7 @@ class Background:
     @property
     def is_known(self) -> bool:
         """Whether there is a frame that is old enough to show the background."""
-        return self.count - self.keys[0].count >= MIN_AGE
+        return bool(self.keys) and self.count - self.keys[0].count >= MIN_AGE
 
     def update(self, frame: np.ndarray, contrast: np.ndarray) -> np.ndarray | None:
         """Take the next (H, W) float32 frame with its map of local contrast.

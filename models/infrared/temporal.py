@@ -14,6 +14,7 @@ from faintsight.models.tracking import Track, Tracker, warped
 
 NEW_SHARE = 0.5  # of a response's contrast that the background must lack for it to be new in its place
 CONFIRMING = 3  # votes, one a frame, after which a track is a target even while it is faint or at rest
+FADING = 10  # frames for which it stays one while it is too faint for a vote
 ALONE = 8.0  # times the contrast of the clutter around it, from which a response stands alone
 DETACHED = 2.0  # the same over its own rim, which is enough in a smooth sky
 SMOOTH = 0.15  # the median Laplacian of such a sky, in the frame's deviations
@@ -39,6 +40,7 @@ class _Evidence:
     scene_start: np.ndarray  # (2,) where that place of the scene is now
     wandered: bool = False  # on the sensor
     votes: int = 0  # frames in which it stood alone or had moved to a new place, less those as part of the scene
+    unclear: int = 0  # frames in a row in which it was too faint for a vote
 
 
 class TemporalFilter:
@@ -56,7 +58,10 @@ class TemporalFilter:
         """The targets of the next frame, and the track of each."""
         contrast = cv2.blur(seen.frame, (3, 3)) - cv2.blur(seen.frame, (11, 11))
         contrast = np.abs(contrast) if self.settings.polarity == "both" else contrast
+        had_background = self.background.is_known
         camera = self.background.update(seen.frame, contrast)
+        if had_background and camera is None:  # A cut: what now lies where a target was must be confirmed afresh.
+            self.evidence.clear()
         responses = self._responses(seen.probabilities, contrast)
         places = np.array([own.target[:2] for own in responses]).reshape(-1, 2)
         corners = np.array([own.target.box for own in responses]).reshape(-1, 4)
@@ -110,11 +115,14 @@ class TemporalFilter:
         else:
             is_new = before < (1 - NEW_SHARE) * response.contrast
             is_scene = not is_new
+        # A vote takes more than the faint threshold: halfway from there to the threshold, in logits.
+        is_clear = response.target.score > self.settings.lowered(math.sqrt(self.settings.faint_odds))
+        known.unclear = 0 if is_clear else known.unclear + 1
+        if known.unclear > FADING:
+            known.votes = 0
         # A target that comes to rest turns into scene slowly. A faint track that leaps onto scene has lost its target.
         if known.votes >= CONFIRMING and (is_strong or not is_scene or track.stride <= LEAP):
             return True
-        # To begin with, a track needs more than the faint threshold: halfway from there to the threshold, in logits.
-        is_clear = response.target.score > self.settings.lowered(math.sqrt(self.settings.faint_odds))
         is_sharp = is_strong or track.size <= FAINT_SIZE
         if is_clear and ((is_new and has_moved) or (is_sharp and _stands_alone(response, frame, contrast))):
             known.votes = min(known.votes + 1, CONFIRMING)

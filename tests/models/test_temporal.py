@@ -58,6 +58,17 @@ def test_the_first_frames_and_those_after_a_cut_are_as_single_frames():
         np.testing.assert_array_equal(found[number].mask, model(frames[number]).mask)
 
 
+def test_a_confirmed_track_does_not_vouch_for_what_lies_in_its_place_after_a_cut():
+    frames = pan(lambda n: [(20 + 2 * n, 50, STRONG)], 18, speed=0) + pan(lambda n: [(56, 50, FAINT)], 5, ground(1), 0)
+    assert rows(frames)[17:] == [{50: 1}] + [{}] * 5
+
+
+def test_a_track_that_fades_to_almost_nothing_ends():
+    frames = pan(lambda n: [(20 + 2 * n, 30, STRONG if n < 15 else FAINT)], 30, speed=0)
+    found = rows(frames, threshold=0.9, faint_odds=0.01)
+    assert (found[15:25], found[25:]) == ([{30: 1}] * 10, [{}] * 5)
+
+
 def test_the_threshold_the_area_limits_and_the_switch_hold():
     frames = pan(lambda n: [(20 + n, 80, FAINT), (20 + n, 30, STRONG)], 20)
     assert rows(frames)[-1] == {30: 1, 80: 2}
