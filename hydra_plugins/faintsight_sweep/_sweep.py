@@ -17,6 +17,7 @@ from faintsight.core.errors import UserError, log
 from faintsight.core.files import write_text
 from faintsight.core.run_folder import RunFolder
 from faintsight.core.terminal import shell_path
+from faintsight.metrics import without_masks
 
 MARKER = "sweep.txt"
 
@@ -121,7 +122,8 @@ class Sweep:
         self.report()
         results = []
         for job in jobs:
-            score = job.folder.read_scores().get(objective) if job.folder.finished else None
+            scores = job.folder.read_scores() if job.folder.finished else {}
+            score = scores.get(objective, scores.get(without_masks(objective)))
             results.append(JobReturn(job.overrides, status=JobStatus.FAILED if score is None else JobStatus.COMPLETED))
             results[-1].return_value = (
                 UserError(f"The job in {job.folder.path} gave no {objective}.") if score is None else score

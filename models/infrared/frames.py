@@ -9,8 +9,8 @@ from faintsight.core.images import to_grey
 from faintsight.models.infrared.palettes import temperatures
 
 # Optics spread a point over its neighbours. A bad pixel stands out from all eight by this many times their range;
-# the targets of SIRST and IRSTD-1k stay below 2.
-ISOLATED = 4.0
+# the targets of SIRST and IRSTD-1k stay below 2, and one-pixel aircraft in Hui et al.'s sequences below 8.
+ISOLATED = 10.0
 FAR = 2.0  # A value that lies this many times the scene's range beyond the scene stands for "no data".
 FAR_AND_SMALL = 100.0  # the same for a few bright pixels, which might be a target
 TAIL = 0.01  # share of the pixels at either end that does not decide the scene's range

@@ -95,6 +95,12 @@ def test_a_clean_frame_is_not_mended(seed, width):
     np.testing.assert_array_equal(mended(frame)[0], frame)
 
 
+def test_a_one_pixel_target_with_a_trace_of_blur_is_kept():
+    frame = scene(spots=[(40, 70, 0.48)])
+    assert frame[40, 70] - frame[40, 71] > 100
+    np.testing.assert_array_equal(mended(frame)[0], frame)
+
+
 def test_a_bright_target_on_a_flat_sky_counts_in_the_statistics():
     frame = scene(spots=[(40, 70, 1)]) - (COLUMNS / 8).astype(np.uint8)
     np.testing.assert_allclose(model()(frame).probabilities, model(robust=False)(frame).probabilities, atol=1e-5)
