@@ -13,7 +13,6 @@ import hydra_plugins
 from faintsight.commands.config.arguments import explaining_hydra, prepared
 from faintsight.commands.config.compose import CONF, Values, resolved
 from faintsight.core.errors import UserError, suggest
-from faintsight.core.files import read_yaml
 from faintsight.core.terminal import telling_the_user
 
 COMMANDS = ("train", "test", "predict", "calibrate", "score", "check", "export", "fog", "report", "dashboard")
@@ -46,7 +45,7 @@ def main() -> None:
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Errors then reach us, and are explained here.
     with telling_the_user():
         if {"-h", "--help"}.intersection(sys.argv):  # Hydra would first list every config group, which is slow.
-            print(read_yaml(CONF / "config.yaml")["hydra"]["help"]["template"])
+            print((CONF / "help.txt").read_text(encoding="utf-8"), end="")
             return
         sys.argv[1:] = prepared(sys.argv[1:])
         with explaining_hydra():
