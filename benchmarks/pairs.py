@@ -25,12 +25,10 @@ class Timing(NamedTuple):
     data_wait: float | None = None
 
 
-def timed(*arguments: Any, code: int = 0, **environment: str) -> tuple[Timing, str]:
+def timed(*arguments: Any, code: int = 0) -> tuple[Timing, str]:
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         started = time.perf_counter()
-        process = subprocess.Popen(
-            [sys.executable, *map(str, arguments)], cwd=ROOT, env=os.environ | environment, stdout=output, stderr=errors
-        )
+        process = subprocess.Popen([sys.executable, *map(str, arguments)], cwd=ROOT, stdout=output, stderr=errors)
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - started
         output.seek(0), errors.seek(0)
@@ -63,9 +61,9 @@ class Bench:
 
     def training(self, batch: int, *overrides: str) -> Timing:
         folder, unscored = self.folder(), ("trainer.limit_val_batches=0", "trainer.limit_test_batches=0")
-        arguments = (*overrides, *unscored, f"trainer.max_steps={self.steps + WARM_UP_STEPS}", f"output={folder}")
-        # Without a manifest, images are decoded at the start, so these few steps are like those of any later epoch.
-        timing, _ = timed("run.py", *arguments, code=0, XDG_CACHE_HOME=str(self.folder()))
+        timing, _ = timed(
+            "run.py", *overrides, *unscored, f"trainer.max_steps={self.steps + WARM_UP_STEPS}", f"output={folder}"
+        )
         last = last_row(folder / "history.csv")
         return timing._replace(
             seconds=batch / float(last["speed/images_per_second"]), data_wait=float(last["speed/data_wait"])
