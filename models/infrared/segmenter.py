@@ -20,7 +20,7 @@ from faintsight.models.infrared.blobs import find_blobs
 from faintsight.models.infrared.frames import Scene, as_it_is, mended, statistics
 from faintsight.models.infrared.loss import DiceFocal
 from faintsight.models.infrared.mfeu import MFEUNet
-from faintsight.models.infrared.polarity import either_polarity
+from faintsight.models.infrared.polarity import BACKGROUND, either_polarity
 from faintsight.models.infrared.tiles import pad_to, spans
 from faintsight.models.losses import Loss, describe, named_terms
 from faintsight.models.predictor import STRIDE, Predictor
@@ -198,7 +198,7 @@ class Segmenter(Predictor[Segmentation]):
         """Tell the user, once, if the darkest spot of a frame without targets would be a target in the negative."""
         self.polarity_checks -= 1
         frame = self.settings.scene(image).standardised()
-        contrast = cv2.blur(frame, (3, 3)) - cv2.blur(frame, (21, 21))
+        contrast = cv2.blur(frame, (3, 3)) - cv2.blur(frame, BACKGROUND)
         darkest, brightest, (column, row), _ = cv2.minMaxLoc(contrast)
         around = -frame[max(row - 64, 0) : row + 64, max(column - 64, 0) : column + 64]
         if -darkest > brightest and self._tiled([around])[0].max() > self.settings.threshold:
