@@ -2,7 +2,6 @@
 
 from faintsight.commands.config.schema import CommandConfig
 from faintsight.commands.data import make_data
-from faintsight.commands.outputs import check_output, claim_output
 from faintsight.core.errors import DataFaults, UserError, log
 from faintsight.core.terminal import shell_path
 from faintsight.reporting.datasets import check_report, write_accounts
@@ -15,13 +14,13 @@ class Config(CommandConfig):
 
 
 def run(cfg: Config) -> None:
-    check_output(cfg)
+    cfg.check_output()
     data, faults = make_data(cfg), []
     try:
         data.read()
     except DataFaults as error:
         faults = error.faults
-    document, folder = check_report(data), claim_output(cfg)
+    document, folder = check_report(data), cfg.claim_output()
     write_accounts(data, folder)
     log.info("%s", document.summary)
     for table in document.tables:

@@ -4,9 +4,9 @@ import inspect
 import pkgutil
 from typing import Any
 
-from faintsight.commands.config.compose import Values
 from faintsight.commands.parts import listed_parts, make_part
 from faintsight.core.errors import UserError
+from faintsight.core.nested import Values
 from faintsight.core.run_folder import RunFolder
 from faintsight.core.settings import refuse_unknown_keys
 from faintsight.datamodules.base import BaseDataModule

@@ -6,7 +6,6 @@ import torch
 
 from faintsight.commands.config.schema import WeightsConfig
 from faintsight.commands.networks import trained_predictor
-from faintsight.commands.outputs import check_output, claim_output
 from faintsight.core.errors import UserError, log
 from faintsight.core.terminal import shell_path
 from faintsight.models.exported import export
@@ -19,12 +18,12 @@ class Config(WeightsConfig):
 def run(cfg: Config) -> None:
     if cfg.checkpoint.suffix.lower() == ".onnx":
         raise UserError(f"{cfg.checkpoint} is exported already. Give a run folder as checkpoint=.")
-    check_output(cfg)
+    cfg.check_output()
     predictor = trained_predictor(
         cfg.model_copy(update={"inference": cfg.inference | {"bf16": False}}), torch.device("cpu")
     )
     if not getattr(predictor.network, "exportable", True):
         raise UserError(f"model={predictor.card.network} has no ONNX form. Predict with its run folder instead.")
-    path = claim_output(cfg) / "model.onnx"
+    path = cfg.claim_output() / "model.onnx"
     export(predictor, path)
     log.info("Wrote %s", shell_path(path))

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from faintsight.commands.config.schema import CommandConfig
-from faintsight.commands.outputs import check_output, claim_output
 from faintsight.core.errors import log
 from faintsight.core.terminal import shell_path
 from faintsight.datamodules.fog.copying import FoggedCopy
@@ -15,7 +14,7 @@ class Config(CommandConfig):
 
 
 def run(cfg: Config) -> None:
-    check_output(cfg)
+    cfg.check_output()
     copy = FoggedCopy(FogSettings.take(cfg.data | {"root": cfg.source}, "data")[0])
-    copy.write(folder := claim_output(cfg))
+    copy.write(folder := cfg.claim_output())
     log.info("Fogged %d images.\nFiles: %s", len(copy.photos), shell_path(folder))

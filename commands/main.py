@@ -11,8 +11,9 @@ from omegaconf import DictConfig
 
 import hydra_plugins
 from faintsight.commands.config.arguments import explaining_hydra, prepared
-from faintsight.commands.config.compose import CONF, Values, resolved
+from faintsight.commands.config.compose import CONF, resolved
 from faintsight.core.errors import UserError, suggest
+from faintsight.core.nested import Values
 from faintsight.core.terminal import telling_the_user
 
 COMMANDS = ("train", "test", "predict", "calibrate", "score", "check", "export", "fog", "report", "dashboard")

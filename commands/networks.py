@@ -5,12 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from faintsight.commands.config.compose import Values
 from faintsight.commands.config.schema import RunConfig, WeightsConfig
 from faintsight.commands.parts import imported
 from faintsight.core.errors import UserError, log
+from faintsight.core.nested import Values
 from faintsight.models import create_model, registry
-from faintsight.models.card import Card
 from faintsight.models.predictor import Predictor
 from faintsight.models.weights import load_matching_weights, load_predictor, read_weights
 
@@ -63,14 +62,3 @@ def new_predictor(cfg: RunConfig, data: "BaseDataModule", start: Path | None, re
         if not resuming and (fresh := load_matching_weights(predictor.network, state)):
             log.warning("%d tensors do not fit the checkpoint and start afresh, such as %s.", len(fresh), fresh[0])
     return predictor
-
-
-def refuse_trained_images(card: Card, data: "BaseDataModule", cfg: RunConfig) -> None:
-    trained = set(card.trained_on)
-    seen = [record for source in data.sources.values() for record in source.splits["test"] if record.digests & trained]
-    if seen and not cfg.allow_trained_images:
-        raise UserError(
-            f"These weights were trained on {len(seen)} of the {data.counts()['test']} test images, such as "
-            f"{seen[0].image}.\n"
-            "Score them on other images, or set allow_trained_images=true to get the inflated figures."
-        )

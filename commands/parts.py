@@ -8,8 +8,8 @@ from typing import Any
 
 from hydra.utils import instantiate
 
-from faintsight.commands.config.compose import Values
 from faintsight.core.errors import UserError
+from faintsight.core.nested import Values
 from faintsight.core.settings import check_arguments, checking
 
 

@@ -1,7 +1,7 @@
 """Predict images, sequences and live sources, and write masks or boxes with their tracks and overlays."""
 
 import hashlib
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +9,11 @@ from pydantic import NonNegativeFloat
 
 from faintsight.commands.config.schema import WeightsConfig
 from faintsight.commands.networks import trained_predictor
-from faintsight.commands.outputs import check_output, new_folder, refuse_inside_inputs
 from faintsight.core.addresses import is_live, reveal
 from faintsight.core.errors import UserError, log
-from faintsight.core.files import flattened
 from faintsight.core.host import keep_freed_memory
+from faintsight.core.nested import flattened
+from faintsight.core.outputs import refuse_inside_inputs
 from faintsight.core.settings import Settings
 from faintsight.core.streams import RETRY_SECONDS, Stream
 from faintsight.core.terminal import shell_path
@@ -22,7 +22,7 @@ from faintsight.models import SHIPPED
 from faintsight.models.predictor import Predictor
 from faintsight.models.weights import locate
 from faintsight.reporting.pipeline import Pipeline, started
-from faintsight.reporting.prediction_folder import PredictionFolder
+from faintsight.reporting.prediction_folder import PredictionFolder, opened_folder
 from faintsight.reporting.predictions import FILES, PredictionFiles
 
 
@@ -52,7 +52,7 @@ def run(cfg: Config) -> None:
     if cfg.output and PredictionFolder(cfg.output).started and not stream:
         refuse_inside_inputs(dict(cfg))
     else:
-        check_output(cfg)
+        cfg.check_output()
     if not cfg.checkpoint:
         if cfg.task == "fog":
             raise UserError(f"No detector comes with Faintsight. For experiment={cfg.experiment}, give checkpoint=RUN.")
@@ -67,28 +67,12 @@ def run(cfg: Config) -> None:
         log.warning("%s", line)
     keep_freed_memory()
     with ExitStack() as stack:
-
-        def opened(path: Path) -> PredictionFolder:
-            return stack.enter_context(PredictionFolder(path).opened(settings, sources, others, files.tables))
-
         if stream:  # One that cannot be opened leaves no folder.
             frames = started(stack.enter_context(closing(iter(stream))))
-        folder = opened(cfg.output) if cfg.output else None
-        for path in [] if stream else sorted(Path("runs").absolute().glob("predict-*"), reverse=True):
-            with suppress(UserError):  # Without output=, the newest stopped prediction that is this one goes on.
-                folder = folder or (opened(path) if PredictionFolder(path).stopped else None)
-        folder = folder or opened(new_folder("predict"))
-        place, pipeline = shell_path(folder.path), Pipeline(predictor, files, folder, cfg.overlays)
-        if folder.done:
-            log.info("%d of %d files are done already in %s.", len(folder.done), len(sources), place)
-        try:
-            faults = pipeline.live(sources[0], stream, frames) if stream else pipeline.run(sources)
-        except KeyboardInterrupt:
-            if not stream:
-                done = len(folder.done)
-                log.info("%d of %d files are done in %s. The same command goes on.", done, len(sources), place)
-            raise
+        folder = stack.enter_context(opened_folder(cfg.output, not stream, settings, sources, others, files.tables))
+        pipeline = Pipeline(predictor, files, folder, cfg.overlays)
+        faults = pipeline.live(sources[0], stream, frames) if stream else pipeline.run(sources)
     images, found = sum(done.frames for done in folder.done.values()), sum(done.found for done in folder.done.values())
-    log.info("Images: %d. Found %s: %d.\nFiles: %s", images, files.found, found, place)
+    log.info("Images: %d. Found %s: %d.\nFiles: %s", images, files.found, found, shell_path(folder.path))
     if faults:
         raise UserError("\n".join(faults))

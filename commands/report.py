@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from faintsight.commands.config.compose import CONF, INCIDENTAL, within
+from faintsight.commands.config.compose import CONF, INCIDENTAL
 from faintsight.commands.config.schema import CommandConfig
 from faintsight.commands.config.stored import stored_config
-from faintsight.commands.outputs import check_output, claim_output
 from faintsight.core.errors import UserError
-from faintsight.core.files import flattened, read_yaml
+from faintsight.core.files import read_yaml
+from faintsight.core.nested import flattened, within
 from faintsight.reporting.comparison.report import write_report
 from faintsight.reporting.comparison.runs import Run, StoredConfig, read_runs
 
@@ -35,7 +35,7 @@ def find_runs(folder: Path) -> list[Run]:
 
 
 def run(cfg: Config) -> None:
-    check_output(cfg)
+    cfg.check_output()
     if not (runs := find_runs(cfg.runs)):
         raise UserError(f"{cfg.runs} holds no finished run. Give a folder that holds run folders.")
-    write_report(runs, cfg.runs, claim_output(cfg))
+    write_report(runs, cfg.runs, cfg.claim_output())

@@ -2,10 +2,9 @@
 
 from pathlib import Path
 
-from faintsight.commands.config.compose import Values
 from faintsight.commands.config.schema import CommandConfig
-from faintsight.commands.outputs import check_output, claim_output
 from faintsight.core.errors import UserError
+from faintsight.core.nested import Values
 from faintsight.core.run_folder import RunFolder
 from faintsight.metrics.per_image import scalars
 from faintsight.reporting.document import Document
@@ -24,11 +23,11 @@ def run(cfg: Config) -> None:
     for path in (predictions, truth):
         if not path.exists():
             raise UserError(f"{path} does not exist. Give two folders of masks, or two COCO JSON files.")
-    check_output(cfg)
+    cfg.check_output()
     document = Document("Scores")
     if truth.suffix.lower() == ".json":
         results = score_boxes(document, predictions, truth, cfg.data)
     else:
         results = score_masks(document, predictions, truth, cfg.data, cfg.inference["threshold"])
     document.summary = f"{predictions} against {truth}: {len(results['image_id'])} images."
-    finish_run(RunFolder(claim_output(cfg)), scalars(results, "test"), document)
+    finish_run(RunFolder(cfg.claim_output()), scalars(results, "test"), document)

@@ -2,42 +2,28 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
-import pytorch_lightning as pl
-
-from faintsight.commands.config.compose import Values, within
 from faintsight.commands.config.schema import RunConfig
 from faintsight.commands.config.stored import over_stored, overrides, stored_config
 from faintsight.commands.data import make_data
-from faintsight.commands.networks import refuse_trained_images, trained_predictor
-from faintsight.commands.outputs import check_output, claim_output
-from faintsight.commands.training.ranks import on_every_rank
-from faintsight.commands.training.trainer import make_trainer, own_callbacks, own_loggers
+from faintsight.commands.networks import trained_predictor
+from faintsight.commands.training.trainer import make_trainer, on_every_rank, own_callbacks, own_loggers
 from faintsight.core.distributed import is_rank_zero, on_rank_zero
 from faintsight.core.errors import UserError, log
+from faintsight.core.nested import Values, within
 from faintsight.core.run_folder import RunFolder
 from faintsight.core.terminal import shell_path
 from faintsight.datamodules.base import BaseDataModule
-from faintsight.datamodules.held_out import read_test_split
+from faintsight.datamodules.held_out import read_test_split, refuse_trained_images
 from faintsight.datamodules.splits import SplitSettings
 from faintsight.lightning_modules.evaluation import EvaluationModule
 from faintsight.models.card import Card
 from faintsight.reporting.document import Document
-from faintsight.reporting.fog import density_curve
 from faintsight.reporting.formats import finish_run
-from faintsight.reporting.test_report import illustrate
+from faintsight.reporting.test_report import score_and_illustrate
 
-_NEVER_STORED = (
-    "command",
-    "checkpoint",
-    "inference",
-    "allow_trained_images",
-    "trainer",
-    "callbacks",
-    "logger",
-    "given",
-)
+_NEVER_STORED = ("command", "checkpoint", "inference", "allow_trained_images", "trainer", "callbacks", "logger")
 
 
 class Config(RunConfig):
@@ -56,14 +42,14 @@ class Config(RunConfig):
             return cfg
         keys = [key for key in overrides(values, stored) if within(key, ["data", "model"])]
         keys += ["data", "experiment"] if cfg.chose("experiment") and cfg.experiment != stored["experiment"] else []
-        merged: Values = over_stored(stored, values, [*keys, *_NEVER_STORED]) | {"written": keys}
+        merged: Values = over_stored(stored, values, [*keys, *_NEVER_STORED, "given"]) | {"written": keys}
         if not cfg.chose("trainer.limit_test_batches"):
             merged["trainer"]["limit_test_batches"] = stored["trainer"]["limit_test_batches"] or None
         return super().from_values(merged)
 
 
 def run(cfg: Config) -> None:
-    check_output(cfg)
+    cfg.check_output()
     on_every_rank(partial(_test, cfg), cfg.trainer)
 
 
@@ -84,40 +70,14 @@ def _test(cfg: Config) -> None:
     log.info(
         "Scoring %d images from %s.", count, ", ".join(shell_path(own.settings.root) for own in data.sources.values())
     )
-    refuse_trained_images(predictor.card, data, cfg)
-    make_trainer(cfg)
-    folder = RunFolder(on_rank_zero(lambda: claim_output(cfg)))
+    refuse_trained_images(() if cfg.allow_trained_images else predictor.card.trained_on, data)
+    silent = make_trainer(cfg)
+    folder = RunFolder(on_rank_zero(cfg.claim_output))
     trainer = make_trainer(cfg, callbacks=callbacks, logger=own_loggers(cfg, folder.path), enable_checkpointing=True)
     document = Document(f"Test on {root.name}", f"{cfg.checkpoint} on {count} images.")
-    scores = test_and_illustrate(cfg, trainer, EvaluationModule(predictor), data, document, folder.path)
+    scores = score_and_illustrate(trainer, silent, EvaluationModule(predictor), data, document, folder.path)
     if is_rank_zero():
         folder.write_config(cfg.values())
         folder.write_environment()
         folder.add_facts(data.facts())
         finish_run(folder, scores, document)
-
-
-def test_and_illustrate(
-    cfg: RunConfig,
-    trainer: pl.Trainer,
-    module: EvaluationModule,
-    data: BaseDataModule,
-    document: Document,
-    folder: Path,
-) -> dict[str, float]:
-    """Score every test split, and in fog the first one at each density of `data.curve`. Every rank calls this."""
-    if cfg.trainer.limit_test_batches == 0:
-        return {}
-    trainer.test(module, datamodule=data, verbose=False)
-    scores, results, curve = module.scores, module.results, dict[float, float]()
-    source: Any = data.main
-    for beta in source.curve_densities() if cfg.task == "fog" else ():
-        if source.settings.densities != (beta,):
-            loader = data.evaluation_loader([source.at_density(beta)], "test", cfg.trainer.limit_test_batches)
-            make_trainer(cfg).test(module, loader, verbose=False)
-        there = scores if source.settings.densities == (beta,) else module.scores
-        curve |= {beta: there["test/map50"]} if "test/map50" in there else {}
-    if is_rank_zero():
-        illustrate(document, folder, module.predictor.to(cfg.trainer.device), data.sources, results)
-        document.pictures += [density_curve(curve)] if curve else []
-    return scores | {f"test/map50_at_beta_{beta:g}": score for beta, score in curve.items()}

@@ -4,11 +4,10 @@ from functools import partial
 from pathlib import Path
 from typing import Self
 
-from faintsight.commands.config.compose import Values
 from faintsight.commands.config.schema import RunConfig
 from faintsight.commands.config.stored import fine_tuned, is_extension, repeated, resumed
-from faintsight.commands.outputs import check_output
 from faintsight.core.errors import UserError, log
+from faintsight.core.nested import Values
 from faintsight.core.run_folder import RunFolder
 from faintsight.core.terminal import shell_path
 
@@ -29,7 +28,7 @@ class Config(RunConfig):
 
 def run(cfg: Config) -> None:
     if not cfg.resume:
-        check_output(cfg)
+        cfg.check_output()
     elif (folder := RunFolder(cfg.resume)).finished:
         if not is_extension(cfg.values()):
             unit = "max_steps" if cfg.trainer.max_steps else "max_epochs"
@@ -41,6 +40,6 @@ def run(cfg: Config) -> None:
             )
 
     from faintsight.commands.training.experiment import train_and_test
-    from faintsight.commands.training.ranks import on_every_rank
+    from faintsight.commands.training.trainer import on_every_rank
 
     on_every_rank(partial(train_and_test, cfg), cfg.trainer)

@@ -3,6 +3,7 @@
 import platform
 import shutil
 import subprocess
+import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
@@ -14,6 +15,7 @@ import yaml
 from faintsight.core.errors import UserError
 from faintsight.core.files import atomic, read_json, read_yaml, write_json, write_text
 
+SplitNames = Mapping[str, Mapping[str, Sequence[str]]]  # image names by dataset and split; the main one is ""
 RUN_FORMAT = 2  # `format_version` in config.yaml, which version 1 lacks
 _PACKAGES = "torch torchvision pytorch-lightning torchmetrics hydra-core timm albumentations numpy".split()  # noqa: SIM905
 
@@ -69,6 +71,20 @@ class RunFolder:
                 leftover.unlink()
             yield
 
+    def begin(
+        self, config: Mapping[str, Any], start: Path | None, splits: SplitNames, facts: Mapping[str, Any]
+    ) -> None:
+        """Record a new training. `start` is copied, so that the run that it fine-tunes may move."""
+        self.write_config(config)
+        if start:
+            with atomic(self.checkpoints / f"start{start.suffix}") as partial:
+                shutil.copyfile(start, partial)
+        self.write_environment()
+        for dataset, own in splits.items():
+            for split, names in own.items():
+                write_text(self.path / "splits" / dataset / f"{split}.txt", "".join(f"{name}\n" for name in names))
+        self.add_facts({**facts, "id": uuid.uuid4().hex[:12]})
+
     def read_config(self) -> Any:
         return read_yaml(self.config_file)
 
@@ -98,12 +114,6 @@ class RunFolder:
     def add_facts(self, facts: Mapping[str, Any]) -> None:
         write_json(self.facts_file, self.read_facts() | dict(facts))
 
-    def write_splits(self, names: Mapping[str, Mapping[str, Sequence[str]]]) -> None:
-        """Write image names by dataset and split. The main dataset has the empty name."""
-        for dataset, splits in names.items():
-            for split, own in splits.items():
-                write_text(self.path / "splits" / dataset / f"{split}.txt", "".join(f"{name}\n" for name in own))
-
     def read_splits(self) -> dict[str, dict[str, list[str]]]:
         names: dict[str, dict[str, list[str]]] = {}
         for path in (self.path / "splits").rglob("*.txt") if self.facts_file.exists() else ():
@@ -114,12 +124,8 @@ class RunFolder:
 
     @property
     def starting_weights(self) -> Path | None:
-        """An unfinished fine-tuning's copy of the weights that it starts from, so that their run may move."""
+        """An unfinished fine-tuning's copy of the weights that it starts from."""
         return next(self.checkpoints.glob("start.*"), None)
-
-    def keep_starting_weights(self, file: Path) -> None:
-        with atomic(self.checkpoints / f"start{file.suffix}") as partial:
-            shutil.copyfile(file, partial)
 
     def read_scores(self) -> dict[str, float]:
         return dict(read_json(self.scores_file))

@@ -62,3 +62,14 @@ def read_test_split(
         )
         return read(recorded and {"": recorded[""]})
     return read(**inherited | ({"test_fraction": 1} if undivided else {}))
+
+
+def refuse_trained_images(trained_on: Collection[str], data: BaseDataModule) -> None:
+    trained = set(trained_on)
+    seen = [record for source in data.sources.values() for record in source.splits["test"] if record.digests & trained]
+    if seen:
+        raise UserError(
+            f"These weights were trained on {len(seen)} of the {data.counts()['test']} test images, such as "
+            f"{seen[0].image}.\n"
+            "Score them on other images, or set allow_trained_images=true to get the inflated figures."
+        )

@@ -42,6 +42,12 @@ def _stamp(path: str) -> str:
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
+def reading_name(*files: Path, settings: object = None) -> str:
+    """Equal only while the files, the code that decodes them and `settings` stay the same."""
+    described = [_readers_version(), settings, *((os.path.abspath(path), _stamp(str(path))) for path in files)]
+    return hashlib.sha256(ascii(described).encode()).hexdigest()[:32]
+
+
 class Manifest:
     """Results of reading files, by topic and path. One holds for as long as its files keep their sizes and times.
 

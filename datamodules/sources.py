@@ -4,15 +4,17 @@ import glob
 import hashlib
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+import numpy as np
+
 from faintsight.core.errors import UserError, some
 from faintsight.core.files import is_stray, list_files
-from faintsight.core.frames import VIDEO_SUFFIXES
-from faintsight.core.images import IMAGE_SUFFIXES, is_stack
+from faintsight.core.frames import VIDEO_SUFFIXES, read_frames
+from faintsight.core.images import IMAGE_SUFFIXES, SeveralFrames, is_stack, read_image
 from faintsight.datamodules.naming import comparable
 
 _SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES | {".gif"}
@@ -41,6 +43,13 @@ class Source(NamedTuple):
     @property
     def is_video(self) -> bool:
         return self.path.suffix.lower() in VIDEO_SUFFIXES
+
+    def pixels(self) -> Iterable[np.ndarray]:
+        """The file's one image, or all its frames."""
+        with suppress(SeveralFrames):
+            if not self.is_video:
+                return [read_image(self.path, allow_nan=True)]
+        return (frame.pixels for frame in read_frames(self.path, allow_nan=True))
 
 
 def _paths(source: Path) -> tuple[Path, list[Path]]:

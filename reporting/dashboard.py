@@ -1,9 +1,14 @@
 """A W&B workspace for each task."""
 
+import json
+from pathlib import Path
 from typing import Any
 
+from faintsight.core.errors import UserError, log
+from faintsight.core.files import write_json
+from faintsight.core.terminal import shell_path
 from faintsight.metrics import HEADLINES
-from faintsight.reporting.tracking import import_wandb
+from faintsight.reporting.tracking import WandbSettings, import_wandb
 
 _TASKS: dict[str, dict[str, tuple[str, ...]]] = {
     "infrared": {
@@ -65,3 +70,22 @@ def workspaces(entity: str, project: str) -> dict[str, Any]:
         )
 
     return {task: workspace(task, keys) for task, keys in _TASKS.items()}
+
+
+def write_workspaces(settings: WandbSettings, folder: Path) -> None:
+    for task, workspace in workspaces(settings.entity or "", settings.project).items():
+        spec = workspace._to_model().spec.model_dump_json(by_alias=True, exclude_none=True)
+        write_json(folder / f"{task}.json", json.loads(spec))
+    log.info("Wrote the workspaces to %s. To save them in your W&B project, add wandb.mode=online.", shell_path(folder))
+
+
+def save_workspaces(settings: WandbSettings) -> None:
+    """In the user's W&B project."""
+    try:
+        entity = settings.entity or import_wandb().Api().default_entity
+        for task, workspace in workspaces(entity, settings.project).items():
+            log.info("The %s workspace: %s", task, workspace.save().url)
+    except Exception as error:  # W&B's clients share no base class.
+        raise UserError(
+            f"W&B did not save the workspaces ({error}). Run `wandb login`, and check wandb.entity and wandb.project."
+        ) from error

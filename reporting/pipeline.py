@@ -59,7 +59,16 @@ class Pipeline:
 
     def run(self, sources: Sequence[Source]) -> list[str]:
         """Give the faults of the files that could not be read, or only in part. They stop no other file."""
-        left = [source for source in sources if source.name not in self.folder.done]
+        done, place = self.folder.done, shell_path(self.folder.path)
+        if done:
+            log.info("%d of %d files are done already in %s.", len(done), len(sources), place)
+        try:
+            return self._files([source for source in sources if source.name not in done])
+        except KeyboardInterrupt:
+            log.info("%d of %d files are done in %s. The same command goes on.", len(done), len(sources), place)
+            raise
+
+    def _files(self, left: Sequence[Source]) -> list[str]:
         errors = self.images([source for source in left if not (source.is_video or source.frames)])
         for source in left:
             if source.frames:

@@ -4,7 +4,7 @@ import json
 import tempfile
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 
 from faintsight.core.errors import UserError
 from faintsight.core.files import is_stray, read_json, write_json
+from faintsight.core.outputs import new_folder
 from faintsight.datamodules.sources import Source
 from faintsight.reporting.predictions import Layout
 
@@ -174,3 +175,19 @@ class PredictionFolder:
         self._journal.write(json.dumps(record._asdict()).encode() + b"\n")
         self._journal.flush()
         self.done[source.name], self._frames, self._found = record, 0, 0
+
+
+@contextmanager
+def opened_folder(output: Path | None, resumable: bool, *prediction: Any) -> Iterator[PredictionFolder]:
+    """`output`; without it, the newest stopped prediction under `runs/` that is this one, or a new folder there.
+
+    Args:
+        prediction: the arguments of `PredictionFolder.opened`.
+    """
+    with ExitStack() as stack:
+        folder = stack.enter_context(PredictionFolder(output).opened(*prediction)) if output else None
+        for path in sorted(Path("runs").absolute().glob("predict-*"), reverse=True) if resumable else ():
+            with suppress(UserError):
+                if not folder and PredictionFolder(path).stopped:
+                    folder = stack.enter_context(PredictionFolder(path).opened(*prediction))
+        yield folder or stack.enter_context(PredictionFolder(new_folder("predict")).opened(*prediction))

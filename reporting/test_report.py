@@ -7,11 +7,15 @@ from typing import Any
 
 import cv2
 import numpy as np
+import pytorch_lightning as pl
 
 from faintsight.core.batches import Boxes
+from faintsight.core.distributed import is_rank_zero
 from faintsight.core.files import write_csv, write_json
+from faintsight.datamodules.base import BaseDataModule
 from faintsight.datamodules.fog.folder import FogSource
 from faintsight.datamodules.infrared.folder import InfraredSource
+from faintsight.lightning_modules.evaluation import EvaluationModule
 from faintsight.metrics.detection import RECALLS, coco_truth
 from faintsight.metrics.per_image import Results
 from faintsight.models.predictor import Predictor
@@ -24,7 +28,35 @@ PAIRS = 4
 COST_FRAME = (256, 256)  # The infrared literature states its costs for frames of this size.
 
 
-def illustrate(
+def score_and_illustrate(
+    trainer: pl.Trainer,
+    silent: pl.Trainer,
+    module: EvaluationModule,
+    data: BaseDataModule,
+    document: Document,
+    folder: Path,
+) -> dict[str, float]:
+    """Score every test split, and in fog the first one at each density of `data.curve`. Every rank calls this.
+
+    Args:
+        silent: a Trainer without loggers and callbacks, for the other densities.
+    """
+    if (limit := data.limits.get("test")) == 0:
+        return {}
+    trainer.test(module, datamodule=data, verbose=False)
+    scores, results, curve, source = module.scores, module.results, dict[float, float](), data.main
+    for beta in source.curve_densities() if isinstance(source, FogSource) else ():
+        if source.settings.densities != (beta,):
+            silent.test(module, data.evaluation_loader([source.at_density(beta)], "test", limit), verbose=False)
+        there = scores if source.settings.densities == (beta,) else module.scores
+        curve |= {beta: there["test/map50"]} if "test/map50" in there else {}
+    if is_rank_zero():
+        _illustrate(document, folder, module.predictor.to(trainer.strategy.root_device), data.sources, results)
+        document.pictures += [fog.density_curve(curve)] if curve else []
+    return scores | {f"test/map50_at_beta_{beta:g}": score for beta, score in curve.items()}
+
+
+def _illustrate(
     document: Document,
     folder: Path,
     predictor: Predictor[Any],

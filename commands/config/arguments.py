@@ -14,7 +14,7 @@ from omegaconf.errors import OmegaConfBaseException
 from faintsight.commands.config.compose import CONF, PATH_KEYS, weights_path
 from faintsight.core.addresses import conceal, is_url, redacted
 from faintsight.core.errors import UserError, suggest
-from faintsight.core.files import flattened
+from faintsight.core.nested import flattened
 
 FOLDER_EXPERIMENTS = {"infrared": "mfeu_folder", "fog": "fog_folder"}
 

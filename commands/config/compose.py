@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +12,8 @@ from omegaconf import DictConfig, OmegaConf
 
 from faintsight.core.addresses import conceal, is_live
 from faintsight.core.errors import UserError
-from faintsight.core.files import flattened
+from faintsight.core.nested import Values, flattened, lookup, updated, within
 from faintsight.models import SHIPPED
-
-Values = dict[str, Any]
 
 CONF = Path(__file__).parents[2] / "conf"
 PATH_KEYS = (
@@ -28,7 +26,7 @@ INCIDENTAL = (
     *("output", "resume", "repeat", "sweep_folder", "given", "written", "format_version", "overlays", "objective"),
     *("wandb", "logger", "teacher.store", "data.workers", "data.cache_mb", "trainer.max_time"),
     *("trainer.enable_progress_bar", "trainer.log_every_n_steps", "trainer.check_val_every_n_epoch"),
-    "trainer.num_sanity_val_steps",
+    *("trainer.num_sanity_val_steps", "data.disk_cache_mb"),
 )
 
 
@@ -43,25 +41,6 @@ for name, resolver in {
     "better": better,
 }.items():
     OmegaConf.register_new_resolver(name, resolver, replace=True)  # type: ignore[arg-type]
-
-
-def within(key: str, sections: Iterable[str]) -> bool:
-    return any(key == section or key.startswith(f"{section}.") for section in sections)
-
-
-def lookup(values: Mapping[str, Any], key: str) -> Any:
-    """The value or section at a dotted key; None where there is none."""
-    head, _, rest = key.partition(".")
-    found = values.get(head)
-    return found if not rest else lookup(found, rest) if isinstance(found, dict) else None
-
-
-def updated(values: Values, changes: Mapping[str, Any]) -> Values:
-    """A copy with other values at these dotted keys. OmegaConf's would read `${` in a stored text as a reference."""
-    for key, value in changes.items():
-        head, _, rest = key.partition(".")
-        values = values | {head: updated(values.get(head) or {}, {rest: value}) if rest else value}
-    return values
 
 
 def weights_path(text: str) -> Path:

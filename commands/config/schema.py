@@ -14,9 +14,9 @@ from pydantic import (
     PositiveInt,
 )
 
-from faintsight.commands.config.compose import Values, lookup, updated
 from faintsight.core.errors import UserError, log
-from faintsight.core.files import flattened
+from faintsight.core.nested import Values, flattened, lookup, updated
+from faintsight.core.outputs import new_folder, refuse_inside_inputs, refuse_taken
 from faintsight.core.settings import Settings, refuse_unknown_keys
 from faintsight.reporting.tracking import WandbSettings
 
@@ -106,6 +106,19 @@ class CommandConfig(Settings):
     def chose(self, key: str) -> bool:
         """Whether the user set this key or group, on the command line or in YAML."""
         return key in self.given or key in self.written
+
+    def check_output(self) -> None:
+        """Refuse a bad `output` before any work is done."""
+        refuse_inside_inputs(dict(self))
+        if self.output:
+            refuse_taken(self.output)
+
+    def claim_output(self) -> Path:
+        self.check_output()
+        if not self.output:
+            return new_folder(self.experiment if self.command == "train" else self.command)
+        self.output.mkdir(parents=True, exist_ok=True)
+        return self.output
 
 
 class WeightsConfig(CommandConfig):

@@ -4,9 +4,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from faintsight.commands.config.compose import CONF, INCIDENTAL, Values, lookup, updated, within
+from faintsight.commands.config.compose import CONF, INCIDENTAL
 from faintsight.core.errors import UserError
 from faintsight.core.files import read_yaml
+from faintsight.core.nested import Values, lookup, updated, within
 from faintsight.core.run_folder import RUN_FORMAT, RunFolder
 from faintsight.metrics import HEADLINES
 

@@ -6,10 +6,9 @@ from contextlib import ExitStack
 from faintsight.callbacks.checkpoint import TimeLimitReached
 from faintsight.commands.config.schema import RunConfig
 from faintsight.commands.data import make_data
-from faintsight.commands.test import test_and_illustrate
 from faintsight.commands.training.fitting import Fit
 from faintsight.commands.training.teachers import provide_teachers
-from faintsight.commands.training.trainer import own_loggers
+from faintsight.commands.training.trainer import make_trainer, own_loggers
 from faintsight.core.distributed import is_rank_zero, on_rank_zero
 from faintsight.core.errors import log
 from faintsight.core.run_folder import RunFolder
@@ -19,6 +18,7 @@ from faintsight.lightning_modules.rehearsal import rehearse
 from faintsight.reporting.document import Document
 from faintsight.reporting.formats import finish_run
 from faintsight.reporting.plots import training_curves
+from faintsight.reporting.test_report import score_and_illustrate
 from faintsight.reporting.tracking import logged_in
 from faintsight.reporting.wandb_logger import RunWandbLogger
 
@@ -57,7 +57,7 @@ def train_and_test(cfg: RunConfig) -> None:
             cfg.experiment, f"{setup}. {fit.trainer.global_step} updates, {weights} weights. Images: {counts}."
         )
         document.pictures += training_curves(fit.history.rows)
-        scores = scores | test_and_illustrate(cfg, fit.trainer, fit.module, data, document, fit.folder.path)
+        scores |= score_and_illustrate(fit.trainer, make_trainer(cfg), fit.module, data, document, fit.folder.path)
         if is_rank_zero():
             fit.history.save()
             finish_run(fit.folder, scores, document)

@@ -2,7 +2,6 @@
 
 import signal
 import time
-import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -14,24 +13,25 @@ from pytorch_lightning.loggers import Logger
 from pytorch_lightning.utilities.exceptions import SIGTERMException
 
 from faintsight.callbacks.checkpoint import RollingCheckpoint
+from faintsight.callbacks.monitors import check_monitors, monitoring
 from faintsight.callbacks.progress import RunProgress
 from faintsight.callbacks.seeding import SeedEveryBatch
 from faintsight.callbacks.throughput import Throughput
-from faintsight.commands.config.compose import lookup, updated
 from faintsight.commands.config.schema import RunConfig
 from faintsight.commands.config.stored import LENGTHS, is_extension, stored_config
-from faintsight.commands.networks import new_predictor, refuse_trained_images
-from faintsight.commands.outputs import claim_output
+from faintsight.commands.networks import new_predictor
 from faintsight.commands.training.method import make_module
 from faintsight.commands.training.trainer import make_trainer, own_callbacks, validation_interval
 from faintsight.core.distributed import is_rank_zero, on_rank_zero, world_size
-from faintsight.core.errors import UserError, suggest
+from faintsight.core.errors import UserError
+from faintsight.core.nested import lookup, updated
 from faintsight.core.run_folder import RunFolder
 from faintsight.datamodules.base import BaseDataModule
+from faintsight.datamodules.held_out import refuse_trained_images
 from faintsight.lightning_modules.adversarial import AdversarialModule
 from faintsight.lightning_modules.base import BaseModule
 from faintsight.lightning_modules.evaluation import EvaluationModule, calibrate
-from faintsight.metrics import HEADLINE_WITHOUT_MASKS, PIXEL_SCORES, SCORE_NAMES, without_masks
+from faintsight.metrics import validation_scores, without_masks
 from faintsight.models.weights import locate, read_checkpoint, save_weights
 from faintsight.reporting.history import History
 
@@ -53,47 +53,27 @@ class Fit:
         self.resuming = on_rank_zero(lambda: earlier is not None and earlier.checkpoint_file.exists())
         own = earlier and (earlier.checkpoint_file if self.resuming else earlier.starting_weights)
         self.start = own or (locate(cfg.checkpoint) if cfg.checkpoint else None)
-        data.seed, data.limits = (
-            cfg.seed,
-            {"val": cfg.trainer.limit_val_batches, "test": cfg.trainer.limit_test_batches},
-        )
+        data.seed = cfg.seed
+        data.limits = {"val": cfg.trainer.limit_val_batches, "test": cfg.trainer.limit_test_batches}
         self.validates = bool(data.val_dataloader())
         predictor = new_predictor(cfg, data, self.start, self.resuming)
-        refuse_trained_images(predictor.card, data, cfg)
+        refuse_trained_images(() if cfg.allow_trained_images else predictor.card.trained_on, data)
         torch.manual_seed(cfg.seed)
         learns = any(True for _ in predictor.parameters())
         self.module = make_module(cfg, predictor, data) if learns else EvaluationModule(predictor)
         self.callbacks = own_callbacks(cfg)
-        self.objective, self.scored = cfg.objective, list(SCORE_NAMES[cfg.task])
-        if cfg.task == "infrared" and self.validates:
-            self._suit_labels()
+        masks = [source.has_masks for source in data.sources.values() if source.splits["val"] and self.validates]
+        self.objective = cfg.objective
+        if masks and not any(masks):
+            self.objective = without_masks(cfg.objective)
+            for callback in monitoring(self.callbacks):
+                callback.monitor = without_masks(callback.monitor)
+        check_monitors(self.callbacks, validation_scores(cfg.task, masks), not cfg.has_built_in("method"))
         self.trainer = self._trainer()
 
-    def _suit_labels(self) -> None:
-        """Keep the scores that the validation labels give, and monitor the IoU's stand-in if they hold no mask."""
-        validated = [source.has_masks for source in self.data.sources.values() if source.splits["val"]]
-        if all(validated):
-            self.scored.remove(HEADLINE_WITHOUT_MASKS)
-        elif not any(validated):
-            self.objective = without_masks(self.objective)
-            self.scored = [name for name in self.scored if name not in PIXEL_SCORES]
-            for callback in self.callbacks:
-                if isinstance(monitor := getattr(callback, "monitor", None), str):
-                    callback.monitor = without_masks(monitor)  # type: ignore[attr-defined]
-
     def _trainer(self, **parts: Any) -> pl.Trainer:
-        monitors = [own for callback in self.callbacks if isinstance(own := getattr(callback, "monitor", None), str)]
-        scores = [f"val/{name}" for name in self.scored]
-        for monitor in monitors:
-            if not self.validates and monitor.startswith("val/"):
-                raise UserError(f"A callback monitors {monitor}, but nothing is validated. Give data.val_fraction=0.1.")
-            if monitor.startswith(("val/", "test/")) and monitor not in scores and self.cfg.has_built_in("method"):
-                raise UserError(
-                    f"A callback monitors {monitor}, which training does not log. {suggest(monitor, scores)}"
-                )
-        interval = validation_interval(
-            self.cfg, self.data.counts()["train"], self.data.loading.batch_size, bool(monitors)
-        )
+        images, monitored = self.data.counts()["train"], bool(monitoring(self.callbacks))
+        interval = validation_interval(self.cfg, images, self.data.loading.batch_size, monitored)
         if isinstance(self.module, AdversarialModule):  # Such a module accumulates and clips by itself.
             parts |= {"accumulate_grad_batches": 1, "gradient_clip_val": None, "gradient_clip_algorithm": None}
         return make_trainer(
@@ -104,7 +84,7 @@ class Fit:
     def opened(self, lock: bool = True) -> Iterator[None]:
         """Make or reopen the run folder, and keep it locked unless the caller has the lock."""
         with ExitStack() as stack:
-            self.folder = RunFolder(on_rank_zero(lambda: self.cfg.resume or claim_output(self.cfg)))
+            self.folder = RunFolder(on_rank_zero(lambda: self.cfg.resume or self.cfg.claim_output()))
             if lock:
                 on_rank_zero(lambda: bool(stack.enter_context(self.folder.locked())))
             on_rank_zero(self._record)
@@ -116,12 +96,7 @@ class Fit:
     def _record(self) -> None:
         folder, values, facts = self.folder, self.cfg.values(), self.data.facts()
         if not (earlier := folder.read_facts()):
-            folder.write_config(values)
-            if self.start and self.cfg.resume is None:
-                folder.keep_starting_weights(self.start)
-            folder.write_environment()
-            folder.write_splits(self.data.split_names())
-            folder.add_facts(facts | {"id": uuid.uuid4().hex[:12]})
+            folder.begin(values, self.start if self.cfg.resume is None else None, self.data.split_names(), facts)
         elif earlier["fingerprints"] != facts["fingerprints"]:
             root = self.data.main.settings.root
             raise UserError(
@@ -138,10 +113,8 @@ class Fit:
         cfg, folder, predictor, started = self.cfg, self.folder, self.module.predictor, time.monotonic()
         for callback in self.callbacks:
             if isinstance(callback, ModelCheckpoint) and not callback.dirpath:
-                callback.dirpath, callback.CHECKPOINT_NAME_LAST = (
-                    str(folder.checkpoints),
-                    "latest",
-                )  # last.ckpt is ours.
+                callback.dirpath = str(folder.checkpoints)
+                callback.CHECKPOINT_NAME_LAST = "latest"  # last.ckpt is ours.
         callbacks = [SeedEveryBatch(cfg.seed), Throughput(self.data.loading.batch_size), *self.callbacks]
         if is_rank_zero() and cfg.trainer.enable_progress_bar:
             callbacks.append(RunProgress(self.objective, cfg.recipe))
@@ -152,12 +125,8 @@ class Fit:
             if cfg.compile:
                 predictor.network.compile(mode=cfg.compile, dynamic=False)  # In place, so the weights keep their names.
             try:
-                self.trainer.fit(
-                    self.module,
-                    datamodule=self.data,
-                    ckpt_path=self.start if self.resuming else None,
-                    weights_only=True,
-                )
+                resumed = self.start if self.resuming else None
+                self.trainer.fit(self.module, datamodule=self.data, ckpt_path=resumed, weights_only=True)
             except SIGTERMException:  # Lightning would exit with 0, as if the run were done.
                 raise SystemExit(128 + signal.SIGTERM) from None
             predictor.network.load_state_dict(on_rank_zero(predictor.network.state_dict))  # its BatchNorm statistics

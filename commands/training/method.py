@@ -6,10 +6,10 @@ from typing import Any
 
 from torch.optim import Optimizer
 
-from faintsight.commands.config.compose import Values, updated
 from faintsight.commands.config.schema import RunConfig
 from faintsight.commands.parts import arguments_of, make_part, part_class
 from faintsight.core.errors import UserError
+from faintsight.core.nested import Values, updated
 from faintsight.core.settings import check_arguments
 from faintsight.datamodules.base import BaseDataModule
 from faintsight.lightning_modules.adversarial import AdversarialModule, StepSettings

@@ -6,12 +6,13 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from faintsight.commands.config.compose import CONF, identity, updated
+from faintsight.commands.config.compose import CONF, identity
 from faintsight.commands.config.schema import RunConfig
 from faintsight.commands.training.fitting import Fit
 from faintsight.core.distributed import on_rank_zero, world_size
 from faintsight.core.errors import log
 from faintsight.core.files import read_yaml
+from faintsight.core.nested import updated
 from faintsight.core.run_folder import RunFolder
 from faintsight.core.terminal import shell_path
 from faintsight.lightning_modules.base import BaseModule, Teacher

@@ -3,23 +3,27 @@
 import inspect
 import logging
 import math
+import os
 import warnings
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pytorch_lightning as pl
 from pytorch_lightning.loggers import Logger
-from pytorch_lightning.plugins.environments import LightningEnvironment, TorchElasticEnvironment
+from pytorch_lightning.plugins.environments import LightningEnvironment, SLURMEnvironment, TorchElasticEnvironment
 from pytorch_lightning.strategies import DDPStrategy
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
 from faintsight.callbacks.checkpoint import AtomicIO
-from faintsight.commands.config.schema import RunConfig
+from faintsight.commands.config.schema import RunConfig, TrainerConfig
 from faintsight.commands.parts import listed_parts, make_part, part_class
 from faintsight.core.devices import has_bf16
 from faintsight.core.distributed import world_size
 from faintsight.core.errors import UserError
 from faintsight.core.host import keep_freed_memory
+from faintsight.core.ranks import as_rank, set_environment, spawn
 from faintsight.core.settings import check_arguments
 from faintsight.datamodules.sampling import limited
 
@@ -101,3 +105,20 @@ def make_trainer(cfg: RunConfig, **changes: Any) -> pl.Trainer:
         return pl.Trainer(**defaults | arguments | changes)
     except (MisconfigurationException, TypeError, ValueError, RuntimeError) as error:
         raise UserError(f"Lightning refuses a trainer.* setting: {error}") from error
+
+
+def on_every_rank(work: Callable[[], None], trainer: TrainerConfig) -> None:
+    """Run `work` here, as this rank of torchrun or Slurm, or in one new process per device."""
+    if "RANK" not in os.environ and int(os.environ.get("SLURM_STEP_NUM_TASKS", "1")) > 1:
+        slurm = SLURMEnvironment()
+        per_node = slurm.world_size() // int(os.environ["SLURM_STEP_NUM_NODES"])
+        set_environment(slurm.global_rank(), slurm.world_size(), per_node, slurm.main_address, slurm.main_port)
+    own_device = partial(getattr, trainer, "device")  # It depends on the rank.
+    if "RANK" in os.environ and int(os.environ.get("WORLD_SIZE", "1")) > 1:
+        as_rank(work, own_device)
+    elif trainer.num_nodes != 1:
+        raise UserError("trainer.num_nodes above 1 needs a launcher. Start the command with torchrun or through Slurm.")
+    elif len(trainer.device_indices) > 1:
+        spawn(len(trainer.device_indices), work, own_device)
+    else:
+        work()

@@ -1,9 +1,11 @@
 """Batches of colour images and boxes, in aligned clear, foggy and high-resolution views."""
 
 import copy
+import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -14,10 +16,11 @@ from faintsight.core.errors import UserError
 from faintsight.core.images import to_rgb
 from faintsight.datamodules.base import BaseDataModule
 from faintsight.datamodules.datasets import Entry, TrainingSet, entries
+from faintsight.datamodules.disk_cache import DiskCache
 from faintsight.datamodules.fog.cityscapes import Cityscapes
 from faintsight.datamodules.fog.demo import FogDemo
 from faintsight.datamodules.fog.folder import FoggedCoco, FogSettings, FogSource, photo_digest
-from faintsight.datamodules.fog.scene import no_boxes
+from faintsight.datamodules.fog.records import no_boxes
 from faintsight.datamodules.fog.views import Views, ViewSettings, collate, make_views
 from faintsight.datamodules.transforms import apply_transforms
 
@@ -27,6 +30,7 @@ class FogCrops(TrainingSet):
     settings: ViewSettings
     required: RequiredViews
     foggy_labels: bool
+    stored: DiskCache
 
     def views(
         self, clear: np.ndarray, foggy: np.ndarray, truth: Boxes, required: RequiredViews, rng: np.random.Generator
@@ -41,7 +45,8 @@ class FogCrops(TrainingSet):
     def labelled_batch(self, drawn: Sequence[tuple[Entry, np.random.Generator]]) -> FogBatch:
         required, views = self.required._replace(clear=self.required.clear or not self.foggy_labels), []
         for (source, scene), rng in drawn:
-            clear, (fog_rng, view_rng) = source.pixels(scene.image), rng.spawn(2)
+            clear = self.stored.get(source.stored_name(scene), partial(source.pixels, scene.image))
+            fog_rng, view_rng = rng.spawn(2)
             views.append(self.views(clear, source.foggy(scene, clear, fog_rng), scene.truth, required, view_rng))
         return collate(views)._replace(foggy_labels=self.foggy_labels)
 
@@ -77,8 +82,10 @@ class FogDataModule(BaseDataModule):
     def training_set(self, views: RequiredViews) -> FogCrops:
         self._require_clear_images()  # A fogged copy is known as one only once it is read.
         labelled = entries(list(self.sources.values()), "train")
+        expected = ((source.stored_name(scene), 3 * math.prod(scene.size)) for source, scene in labelled)
+        stored = DiskCache(expected, self.main.settings.disk_cache_mb)
         return FogCrops(
-            labelled, list(self.unlabelled), self.transforms, self.seed, self.augment, views, self.foggy_labels
+            labelled, list(self.unlabelled), self.transforms, self.seed, self.augment, views, self.foggy_labels, stored
         )
 
     def for_teacher(self, clear: bool, scale: int) -> Self:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, NonNegativeInt
 
 from faintsight.core.batches import Boxes
 from faintsight.core.errors import UserError, suggest
@@ -25,7 +25,7 @@ from faintsight.datamodules.fog.records import (
     warn_of_mended_boxes,
 )
 from faintsight.datamodules.fog.scattering import Prior, add_fog, fixed_generator
-from faintsight.datamodules.manifest import Manifest
+from faintsight.datamodules.manifest import Manifest, reading_name
 from faintsight.datamodules.naming import comparable
 from faintsight.datamodules.source import Source, SourceSettings
 
@@ -44,6 +44,7 @@ class FogSettings(SourceSettings):
     classes: list[str] | None = None
     format: Literal["coco", "voc", "yolo", "cvat", "labelme"] | None = None
     stretch: bool = True  # of deep images; the detector's `inference.stretch`
+    disk_cache_mb: NonNegativeInt = 8192
 
     @property
     def densities(self) -> tuple[float, ...]:
@@ -129,6 +130,9 @@ class FogSource(Source[BoxRecord]):
 
     def pixels(self, path: Path) -> np.ndarray:
         return self.cache.get(path, lambda: to_rgb(read_image(path), self.settings.stretch))
+
+    def stored_name(self, record: BoxRecord) -> str:
+        return reading_name(record.image, settings=self.settings.stretch)
 
     def distance(self, record: BoxRecord) -> np.ndarray | Prior:
         return self.settings.prior

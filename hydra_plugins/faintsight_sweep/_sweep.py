@@ -10,11 +10,12 @@ from hydra.core.utils import JobReturn, JobStatus
 from omegaconf import DictConfig, open_dict
 
 from faintsight.commands.config.arguments import quoted
-from faintsight.commands.config.compose import Values, better, identity, resolved
+from faintsight.commands.config.compose import better, identity, resolved
 from faintsight.commands.config.stored import stored_config
-from faintsight.commands.outputs import new_folder, refuse_inside_inputs, refuse_taken
 from faintsight.core.errors import UserError, log
 from faintsight.core.files import write_text
+from faintsight.core.nested import Values
+from faintsight.core.outputs import new_folder, refuse_inside_inputs, refuse_taken
 from faintsight.core.run_folder import RunFolder
 from faintsight.core.terminal import shell_path
 from faintsight.metrics import without_masks

@@ -13,7 +13,7 @@ import yaml
 from faintsight.commands import train
 from faintsight.commands.report import find_runs
 from faintsight.core.errors import UserError
-from faintsight.core.files import flattened
+from faintsight.core.nested import flattened
 from faintsight.core.run_folder import RunFolder
 from faintsight.reporting import plots
 from faintsight.reporting.comparison import figures

@@ -10,4 +10,5 @@ data:
   drop_empty: false
   classes: null
   format: null
+  disk_cache_mb: 8192  # of decoded training images, in ~/.cache/faintsight
 augment: {size: 608, crop: [608, 608], zoom: 0.0, flips: true}

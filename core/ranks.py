@@ -1,4 +1,7 @@
-"""Starting one process per device, or joining those that torchrun or Slurm started."""
+"""Starting one process per device, or joining those that torchrun or Slurm started.
+
+Lightning's own launcher would run the whole script again for each rank, which goes wrong under Hydra.
+"""
 
 import logging
 import os
@@ -9,22 +12,20 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
-from pytorch_lightning.plugins.environments import SLURMEnvironment
 
-from faintsight.commands.config.schema import TrainerConfig
-from faintsight.core.errors import UserError
 from faintsight.core.terminal import end_with_parent, telling_the_user
 
 
-def _set_environment(own: int, ranks: int, local_ranks: int, address: str, port: int) -> None:
+def set_environment(own: int, ranks: int, local_ranks: int, address: str, port: int) -> None:
     """Set what torchrun would, so that ranks look the same however they were started."""
     values = {"RANK": own, "WORLD_SIZE": ranks, "LOCAL_RANK": own % local_ranks, "LOCAL_WORLD_SIZE": local_ranks}
     values |= {"GROUP_RANK": own // local_ranks, "MASTER_PORT": port}
     os.environ.update({name: str(value) for name, value in values.items()}, MASTER_ADDR=address)
 
 
-def _as_rank(work: Callable[[], None], trainer: TrainerConfig) -> None:
-    if (device := trainer.device).type == "cuda":
+def as_rank(work: Callable[[], None], own_device: Callable[[], torch.device]) -> None:
+    """Join the process group that the environment describes, and do the work."""
+    if (device := own_device()).type == "cuda":
         torch.cuda.set_device(device)
     # A rank may wait for as long as another job takes to train a shared teacher.
     dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo", timeout=timedelta(days=7))
@@ -35,13 +36,14 @@ def _as_rank(work: Callable[[], None], trainer: TrainerConfig) -> None:
 
 def _spawned(own: int, ranks: int, address: tuple[str, int], threads: int, *job: Any) -> None:
     end_with_parent()
-    _set_environment(own, ranks, ranks, *address)
+    set_environment(own, ranks, ranks, *address)
     torch.set_num_threads(threads)
     with telling_the_user():
-        _as_rank(*job)
+        as_rank(*job)
 
 
-def _spawn(ranks: int, *job: Any) -> None:
+def spawn(ranks: int, *job: Any) -> None:
+    """Call `as_rank` with `job` in new processes, and end as the first that fails does."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = probe.getsockname()
     logging.getLogger("torch.multiprocessing.spawn").setLevel(logging.ERROR)
@@ -52,22 +54,3 @@ def _spawn(ranks: int, *job: Any) -> None:
             pass
     except torch.multiprocessing.ProcessExitedException as ended:
         raise SystemExit(ended.exit_code if ended.exit_code > 0 else 128 - ended.exit_code) from None
-
-
-def on_every_rank(work: Callable[[], None], trainer: TrainerConfig) -> None:
-    """Run `work` here, as this rank of torchrun or Slurm, or in one new process per device.
-
-    Lightning's own launcher would run the whole script again for each rank, which goes wrong under Hydra.
-    """
-    if "RANK" not in os.environ and int(os.environ.get("SLURM_STEP_NUM_TASKS", "1")) > 1:
-        slurm = SLURMEnvironment()
-        per_node = slurm.world_size() // int(os.environ["SLURM_STEP_NUM_NODES"])
-        _set_environment(slurm.global_rank(), slurm.world_size(), per_node, slurm.main_address, slurm.main_port)
-    if "RANK" in os.environ and int(os.environ.get("WORLD_SIZE", "1")) > 1:
-        _as_rank(work, trainer)
-    elif trainer.num_nodes != 1:
-        raise UserError("trainer.num_nodes above 1 needs a launcher. Start the command with torchrun or through Slurm.")
-    elif len(trainer.device_indices) > 1:
-        _spawn(len(trainer.device_indices), work, trainer)
-    else:
-        work()

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from faintsight.commands.config.schema import CommandConfig
 from faintsight.core.errors import UserError
 from faintsight.core.files import default_root, is_stray
 from faintsight.core.run_folder import RunFolder
@@ -32,13 +31,6 @@ def refuse_taken(folder: Path) -> None:
         )
 
 
-def check_output(cfg: CommandConfig) -> None:
-    """Refuse a bad `output` before any work is done."""
-    refuse_inside_inputs(dict(cfg))
-    if cfg.output:
-        refuse_taken(cfg.output)
-
-
 def new_folder(label: str) -> Path:
     stem = f"{label}-{time.strftime('%Y%m%d-%H%M%S')}"
     for number in itertools.count(1):
@@ -49,11 +41,3 @@ def new_folder(label: str) -> Path:
             continue
         return folder
     raise AssertionError
-
-
-def claim_output(cfg: CommandConfig) -> Path:
-    check_output(cfg)
-    if not cfg.output:
-        return new_folder(cfg.experiment if cfg.command == "train" else cfg.command)
-    cfg.output.mkdir(parents=True, exist_ok=True)
-    return cfg.output

@@ -1,3 +1,0 @@
-from faintsight.datamodules.fog.records import no_boxes
-
-__all__ = ["no_boxes"]
