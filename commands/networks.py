@@ -10,6 +10,7 @@ from faintsight.commands.parts import imported
 from faintsight.core.errors import UserError, log
 from faintsight.core.nested import Values
 from faintsight.models import create_model, registry
+from faintsight.models.fog.classes import fine_tuned_outputs
 from faintsight.models.predictor import Predictor
 from faintsight.models.weights import load_matching_weights, load_predictor, read_weights
 
@@ -49,15 +50,19 @@ def trained_predictor(cfg: WeightsConfig, device: torch.device, **defaults: Any)
 def new_predictor(cfg: RunConfig, data: "BaseDataModule", start: Path | None, resuming: bool) -> Predictor[Any]:
     """The network to train, with the weights of `start` or pretrained ones, unless a checkpoint will replace them."""
     _register_own_network(cfg)
-    inference = {"size": data.augment.size} if cfg.task == "fog" else {}
+    inference = data.inference_settings()
     inference |= {key: value for key, value in _inference_changes(cfg).items() if key != "bf16"}
     arguments = {key: value for key, value in cfg.model.items() if key not in _NOT_ARGUMENTS}
     pretrained = False if start or resuming else cfg.model.get("pretrained") or False
+    earlier, state = read_weights(start) if start else (None, {})
+    if earlier and earlier.network == "ready":
+        arguments["outputs"] = fine_tuned_outputs(earlier, data.classes, data.main.settings.renamed)
     torch.manual_seed(cfg.seed)
     predictor = create_model(cfg.model["name"], data.classes, pretrained, inference, **arguments)
     predictor.card = predictor.card.model_copy(update={"class_ids": data.main.class_ids})
-    if start:
-        earlier, state = read_weights(start)
+    if earlier:
+        if resuming and cfg.task == "fog":  # A run that began before there were tiles takes none.
+            predictor.change_settings(tile=earlier.inference.get("tile", False))
         predictor.card = predictor.card.with_trained_images(earlier.trained_on)
         if not resuming and (fresh := load_matching_weights(predictor.network, state)):
             log.warning("%d tensors do not fit the checkpoint and start afresh, such as %s.", len(fresh), fresh[0])

@@ -18,7 +18,7 @@ from faintsight.core.settings import Settings
 from faintsight.core.streams import RETRY_SECONDS, Stream
 from faintsight.core.terminal import shell_path
 from faintsight.datamodules.sources import Source, as_sequences, describe_passed_over, find_sources
-from faintsight.models import SHIPPED
+from faintsight.models import READY_DETECTOR, SHIPPED
 from faintsight.models.predictor import Predictor
 from faintsight.models.weights import locate
 from faintsight.reporting.pipeline import Pipeline, started
@@ -53,12 +53,12 @@ def run(cfg: Config) -> None:
         refuse_inside_inputs(dict(cfg))
     else:
         cfg.check_output()
+    default = READY_DETECTOR if cfg.task == "fog" else SHIPPED
     if not cfg.checkpoint:
-        if cfg.task == "fog":
-            raise UserError(f"No detector comes with Faintsight. For experiment={cfg.experiment}, give checkpoint=RUN.")
-        log.info("Using the infrared model that comes with Faintsight. For your own, give checkpoint=RUN.")
-    changes = {"checkpoint": cfg.checkpoint or SHIPPED, "inference": inference}
-    predictor = trained_predictor(cfg.model_copy(update=changes), cfg.trainer.device)
+        used = f"the ready detector {default}" if cfg.task == "fog" else "the infrared model that comes with Faintsight"
+        log.info("Using %s. For your own, give checkpoint=RUN.", used)
+    cfg = cfg.model_copy(update={"checkpoint": cfg.checkpoint or default, "inference": inference})
+    predictor = trained_predictor(cfg, cfg.trainer.device)
     files = FILES[predictor.card.task](predictor.card, cfg.inference.get("threshold"))
     settings = _settings(cfg, predictor, files, stream.name if stream else str(Path(cfg.source).resolve()))
     if settings["inference.temporal"] and not stream:

@@ -19,6 +19,7 @@ from faintsight.datamodules.held_out import read_test_split, refuse_trained_imag
 from faintsight.datamodules.splits import SplitSettings
 from faintsight.lightning_modules.evaluation import EvaluationModule
 from faintsight.models.card import Card
+from faintsight.models.fog.classes import matched_detector
 from faintsight.reporting.document import Document
 from faintsight.reporting.formats import finish_run
 from faintsight.reporting.test_report import score_and_illustrate
@@ -53,8 +54,14 @@ def run(cfg: Config) -> None:
     on_every_rank(partial(_test, cfg), cfg.trainer)
 
 
+def _is_as_published(card: Card) -> bool:
+    """Such a detector is scored on the data's classes. Any other brings its own."""
+    return card.network == "ready" and not card.trained_on
+
+
 def _test_data(cfg: Config, card: Card) -> BaseDataModule:
-    of_weights = {"classes": card.classes, "stretch": card.inference.get("stretch", False)} if card.classes else {}
+    of_weights: Values = {"stretch": card.inference.get("stretch", False)} if card.classes else {}
+    of_weights |= {"classes": card.classes} if card.classes and not _is_as_published(card) else {}
     chosen = [key for key in SplitSettings.model_fields if cfg.chose(f"data.{key}")]
     chosen += ["root"] if cfg.chose("data") else []
     recorded = own_run.read_splits() if (own_run := RunFolder.holding(cfg.checkpoint)) else None
@@ -66,6 +73,8 @@ def _test_data(cfg: Config, card: Card) -> BaseDataModule:
 def _test(cfg: Config) -> None:
     predictor, callbacks = trained_predictor(cfg, cfg.trainer.device, bf16=False), own_callbacks(cfg)
     data = _test_data(cfg, predictor.card)
+    if _is_as_published(predictor.card):
+        predictor = matched_detector(predictor, data.main.classes, data.main.settings.renamed)
     root, count = data.main.settings.root, data.counts()["test"]
     log.info(
         "Scoring %d images from %s.", count, ", ".join(shell_path(own.settings.root) for own in data.sources.values())

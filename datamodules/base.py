@@ -91,6 +91,10 @@ class BaseDataModule(pl.LightningDataModule, ABC):
     @abstractmethod
     def training_set(self, views: RequiredViews) -> TrainingSet: ...
 
+    def inference_settings(self) -> dict[str, Any]:
+        """The settings that suit a network which is trained on these crops."""
+        return {}
+
     def _source(self, values: dict[str, Any]) -> Any:
         settings = self.source_settings.parse(values, "data")
         return self.named_sources.get(settings.name, self.folder_source)(settings)

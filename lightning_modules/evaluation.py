@@ -96,5 +96,5 @@ def calibrate(predictor: Any, data: BaseDataModule, trainer: pl.Trainer, limit: 
     trainer.validate(search, loader, verbose=False)
     chosen = {"threshold": round(float(search.results["val"]["threshold"][0]), 6)}
     log.info("The best threshold on the %s split is %g.", split, chosen["threshold"])
-    predictor.settings = predictor.settings.model_copy(update=chosen)
-    predictor.card = predictor.card.with_inference(chosen).with_trained_images(data.digests(split))
+    predictor.change_settings(**chosen)
+    predictor.card = predictor.card.with_trained_images(data.digests(split))

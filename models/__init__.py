@@ -17,13 +17,25 @@ if TYPE_CHECKING:
 __all__ = ["UserError", "create_model", "load", "track"]
 
 SHIPPED = Path(__file__).parent / "shipped" / "infrared.safetensors"
+NAMED_WEIGHTS = {"shipped": SHIPPED, "shipped_fast": SHIPPED.with_name("infrared_fast.safetensors")}
+HUB = "hf:"  # before the OWNER/NAME of a detector on the Hugging Face hub
+READY_DETECTOR = Path(f"{HUB}facebook/detr-resnet-50")
+
+
+def weights_path(text: str | os.PathLike[str]) -> Path:
+    """What `checkpoint=` names. A file or folder goes before a name."""
+    path = Path(text)
+    if not path.exists() and (str(text) in NAMED_WEIGHTS or str(text).startswith(HUB)):
+        return NAMED_WEIGHTS.get(str(text), path)
+    return path.expanduser().absolute()
 
 
 def load(checkpoint: str | os.PathLike[str] = SHIPPED, device: str | None = None, **inference: Any) -> "Predictor[Any]":
     """Load a model. Call it with an array or a path to get a mask and targets, or boxes.
 
     Args:
-        checkpoint: a run folder, or a `.safetensors`, `.ckpt` or `.onnx` file.
+        checkpoint: a run folder, or a `.safetensors`, `.ckpt` or `.onnx` file; `shipped_fast`; or a detector of
+            transformers, as `hf:OWNER/NAME` or a folder.
             By default, the infrared model that comes with Faintsight.
         device: a torch device; by default a GPU if there is one.
         inference: settings that replace the stored ones, such as `threshold`.
@@ -31,7 +43,7 @@ def load(checkpoint: str | os.PathLike[str] = SHIPPED, device: str | None = None
     from faintsight.core.devices import pick_device
     from faintsight.models.weights import load_predictor
 
-    return load_predictor(Path(checkpoint), device or pick_device(), inference)
+    return load_predictor(weights_path(checkpoint), device or pick_device(), inference)
 
 
 def track(frames: "Iterable[np.ndarray | Frame]", model: "Predictor[Any] | None" = None) -> "Iterator[Tracked]":
@@ -77,11 +89,13 @@ def create_model(
     name = network if isinstance(network, str) else network.__name__.lower()
     if not isinstance(network, str):
         registry.register(name, network)
+    settings = dict(inference or {})
+    defaults = {"stretch": True, "tile": 2 * settings.get("size", 32)} if classes else {"robust": True}
     card = Card(
         task="fog" if classes else "infrared",
         network=name,
         arguments=arguments,
-        inference={"stretch" if classes else "robust": True} | dict(inference or {}),
+        inference=defaults | settings,
         classes=list(classes),
         class_ids=list(range(1, len(classes) + 1)),
     )

@@ -49,8 +49,8 @@ class Widened(nn.Module):
 
 
 def widen(network: nn.Module) -> None:
-    """For a network whose convolutions all keep their input's size."""
+    """For a network whose convolutions at stride 1 all keep their input's size."""
     for module in list(network.modules()):
         for name, layer in module.named_children():
-            if isinstance(layer, nn.Conv2d) and layer.out_channels <= LANES // 2:
+            if isinstance(layer, nn.Conv2d) and layer.out_channels <= LANES // 2 and layer.stride == (1, 1):
                 setattr(module, name, Widened(layer))

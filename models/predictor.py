@@ -1,9 +1,10 @@
 """The base of the one path from an image to a prediction."""
 
+import copy
 import os
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from itertools import chain
 from pathlib import Path
@@ -78,6 +79,16 @@ class Predictor(nn.Module, ABC, Generic[Prediction]):
     def for_inference(self, device: torch.device | str) -> Self:
         self.graph = folded(self.graph).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         return self.eval()
+
+    def change_settings(self, **changes: Any) -> None:
+        """Both here and in the card."""
+        self.settings, self.card = self.settings.model_copy(update=changes), self.card.with_inference(changes)
+
+    def frozen_copy(self, weights: Mapping[str, Tensor]) -> Self:
+        """A predictor for inference with other weights in its network."""
+        other = copy.deepcopy(self)
+        other.network.load_state_dict(weights)
+        return other.for_inference(self.device)
 
     @torch.no_grad()
     def run(self, inputs: Sequence[np.ndarray]) -> list[tuple[Tensor, ...]]:

@@ -16,6 +16,7 @@ from faintsight.core.devices import has_bf16
 from faintsight.core.errors import UserError
 from faintsight.core.files import atomic
 from faintsight.core.run_folder import RunFolder
+from faintsight.models import HUB
 from faintsight.models.card import FORMAT_VERSION, Card
 from faintsight.models.predictor import Predictor
 from faintsight.models.registry import build
@@ -26,6 +27,10 @@ INFERENCE_WEIGHTS = "inference_weights"  # a checkpoint's key for the network as
 
 def locate(path: Path) -> Path:
     """The weights file that `checkpoint=` stands for."""
+    if str(path).startswith(HUB) or ((path / "config.json").is_file() and not RunFolder(path).started):
+        from faintsight.models.fog.hub import ready_weights
+
+        return ready_weights(path)
     for candidate in (path, RunFolder(path).weights_file, RunFolder(path).checkpoint_file):
         if candidate.is_file():
             return candidate

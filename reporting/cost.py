@@ -28,7 +28,7 @@ def _size(predictor: Predictor[Any], image: np.ndarray) -> dict[str, int | None]
     depend on its weights, through the number of boxes that reach a second stage.
     """
     with torch.random.fork_rng([]):
-        fresh = registry.build(predictor.card).eval()
+        fresh = registry.build(getattr(predictor, "own_card", predictor.card)).eval()
     parameters = sum(tensor.numel() for tensor in fresh.parameters())
     if not parameters:  # A classical filter spends its time on other operations than those that are counted.
         return {"parameters": 0, "multiply_adds": None}

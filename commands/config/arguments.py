@@ -11,10 +11,11 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from omegaconf.errors import OmegaConfBaseException
 
-from faintsight.commands.config.compose import CONF, PATH_KEYS, weights_path
+from faintsight.commands.config.compose import CONF, PATH_KEYS
 from faintsight.core.addresses import conceal, is_url, redacted
 from faintsight.core.errors import UserError, suggest
 from faintsight.core.nested import flattened
+from faintsight.models import weights_path
 
 FOLDER_EXPERIMENTS = {"infrared": "mfeu_folder", "fog": "fog_folder"}
 

@@ -13,14 +13,15 @@ from omegaconf import DictConfig, OmegaConf
 from faintsight.core.addresses import conceal, is_live
 from faintsight.core.errors import UserError
 from faintsight.core.nested import Values, flattened, lookup, updated, within
-from faintsight.models import SHIPPED
+from faintsight.models import weights_path
 
 CONF = Path(__file__).parents[2] / "conf"
 PATH_KEYS = (
     *("output", "checkpoint", "resume", "repeat", "source", "predictions", "truth", "runs", "sweep_folder"),
     *("data.root", "data.train_list", "data.val_list", "data.test_list", "data.unlabelled"),
-    *("teacher.store", "model.pretrained"),
+    *("teacher.store", "teacher.checkpoint", "model.pretrained"),
 )
+_WEIGHTS_KEYS = ("checkpoint", "teacher.checkpoint", "model.pretrained")
 # Keys and sections that cannot change what a run learns.
 INCIDENTAL = (
     *("output", "resume", "repeat", "sweep_folder", "given", "written", "format_version", "overlays", "objective"),
@@ -41,10 +42,6 @@ for name, resolver in {
     "better": better,
 }.items():
     OmegaConf.register_new_resolver(name, resolver, replace=True)  # type: ignore[arg-type]
-
-
-def weights_path(text: str) -> Path:
-    return SHIPPED if text == "shipped" and not Path(text).exists() else Path(text).expanduser().absolute()
 
 
 def _own_files(hydra: Any, loader: Any) -> Iterator[Any]:
@@ -100,7 +97,7 @@ def resolved(composed: DictConfig, loader: Any) -> Values:
 def with_absolute_paths(values: Values) -> Values:
     paths = {key: lookup(values, key) for key in PATH_KEYS}
     changes: Values = {
-        key: str(weights_path(str(path)) if key == "checkpoint" else Path(str(path)).expanduser().absolute())
+        key: str(weights_path(str(path)) if key in _WEIGHTS_KEYS else Path(str(path)).expanduser().absolute())
         for key, path in paths.items()
         if path is not None and not isinstance(path, bool)
     }

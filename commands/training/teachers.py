@@ -16,7 +16,7 @@ from faintsight.core.nested import updated
 from faintsight.core.run_folder import RunFolder
 from faintsight.core.terminal import shell_path
 from faintsight.lightning_modules.base import BaseModule, Teacher
-from faintsight.models.weights import read_weights
+from faintsight.models.weights import locate, read_weights
 
 # What a teacher's weights depend on, besides its data and the weights that it starts from.
 _LEARNING = ("seed", "model", "loss", "optim", "augment", "trainer")
@@ -64,7 +64,7 @@ def _trained(teacher: Teacher, student: Fit, start: Path | None, store: Path) ->
     }
     values = updated(values, changes)
     first = start or values["model"].get("pretrained")
-    first = hashlib.sha256(Path(first).read_bytes()).hexdigest() if isinstance(first, str | Path) else first
+    first = hashlib.sha256(locate(Path(first)).read_bytes()).hexdigest() if isinstance(first, str | Path) else first
     learning = updated({key: values[key] for key in _LEARNING}, {"model.pretrained": first})
     name = identity(learning, data.fingerprints(), data.loading.batch_size, world_size())
     folder = RunFolder(store / f"{teacher.name}-{name}")

@@ -14,5 +14,6 @@ loss:
   lambda1: 1.0
   lambda2: 1.4
   texture_share: 0.01
+  paired: 0.0
   high_weight: 1.0
   discriminator_lr: 2.0e-4

@@ -10,5 +10,6 @@ model:
   pretrained: ${on_demo:false,true}  # true, false or a weights file
   head: anchors
   width: 256
+  finest: 8  # or 4, for a level at stride 4
   fusion: true
   enrichment: true

@@ -121,6 +121,10 @@ class Cityscapes(FogSource):
             return densities
         return [beta for beta in densities if not beta or all(beta in record.twins for record in self.splits["test"])]
 
+    def distance_files(self, record: BoxRecord) -> tuple[Path, ...]:
+        files = _depth_files(record.image)
+        return files if files[0].is_file() else ()
+
     def distance(self, record: BoxRecord) -> np.ndarray | Prior:
         measured = measured_distance(record.image)
         return self.settings.prior if measured is None else measured

@@ -1,58 +1,29 @@
 """Batches of colour images and boxes, in aligned clear, foggy and high-resolution views."""
 
 import copy
-import math
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
+import statistics
+from collections.abc import Callable
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from torch import Tensor
 
-from faintsight.core.batches import Boxes, FogBatch, RequiredViews
+from faintsight.core.batches import RequiredViews
 from faintsight.core.errors import UserError
-from faintsight.core.images import to_rgb
 from faintsight.datamodules.base import BaseDataModule
-from faintsight.datamodules.datasets import Entry, TrainingSet, entries
-from faintsight.datamodules.disk_cache import DiskCache
+from faintsight.datamodules.datasets import entries
 from faintsight.datamodules.fog.cityscapes import Cityscapes
+from faintsight.datamodules.fog.crops import FogCrops
 from faintsight.datamodules.fog.demo import FogDemo
 from faintsight.datamodules.fog.folder import FoggedCoco, FogSettings, FogSource, photo_digest
-from faintsight.datamodules.fog.records import no_boxes
-from faintsight.datamodules.fog.views import Views, ViewSettings, collate, make_views
-from faintsight.datamodules.transforms import apply_transforms
+from faintsight.datamodules.fog.pseudo_labels import PseudoLabels
+from faintsight.datamodules.fog.records import BoxRecord
+from faintsight.datamodules.fog.views import ViewSettings
 
 
-@dataclass
-class FogCrops(TrainingSet):
-    settings: ViewSettings
-    required: RequiredViews
-    foggy_labels: bool
-    stored: DiskCache
-
-    def views(
-        self, clear: np.ndarray, foggy: np.ndarray, truth: Boxes, required: RequiredViews, rng: np.random.Generator
-    ) -> Views:
-        if self.transforms:
-            seed = int(rng.integers(1 << 32))
-            reads_clear = required.clear or required.high == "clear"
-            foggy, moved = apply_transforms(self.transforms, foggy, truth, seed)
-            clear, truth = apply_transforms(self.transforms, clear, truth, seed)[0] if reads_clear else foggy, moved
-        return make_views(clear, foggy, truth, self.settings, required, rng)
-
-    def labelled_batch(self, drawn: Sequence[tuple[Entry, np.random.Generator]]) -> FogBatch:
-        required, views = self.required._replace(clear=self.required.clear or not self.foggy_labels), []
-        for (source, scene), rng in drawn:
-            clear = self.stored.get(source.stored_name(scene), partial(source.pixels, scene.image))
-            fog_rng, view_rng = rng.spawn(2)
-            views.append(self.views(clear, source.foggy(scene, clear, fog_rng), scene.truth, required, view_rng))
-        return collate(views)._replace(foggy_labels=self.foggy_labels)
-
-    def unlabelled_batch(self, drawn: Sequence[tuple[np.ndarray, np.random.Generator]]) -> Tensor:
-        photos = ((to_rgb(image, self.entries[0][0].settings.stretch), rng) for image, rng in drawn)
-        return collate([self.views(photo, photo, no_boxes(), RequiredViews(), rng) for photo, rng in photos]).foggy
+def _foggy_view(source: FogSource, record: BoxRecord) -> np.ndarray:
+    return source.load(record)[0]
 
 
 class FogDataModule(BaseDataModule):
@@ -67,6 +38,7 @@ class FogDataModule(BaseDataModule):
     source_settings = FogSettings
     augment_settings = ViewSettings
     digest_of = staticmethod(photo_digest)
+    pseudo_labels: PseudoLabels | None = None  # set by self-training
 
     def __init__(self, root: str | os.PathLike[str], foggy_labels: bool = True, **settings: Any) -> None:
         super().__init__(root, **settings)
@@ -82,11 +54,20 @@ class FogDataModule(BaseDataModule):
     def training_set(self, views: RequiredViews) -> FogCrops:
         self._require_clear_images()  # A fogged copy is known as one only once it is read.
         labelled = entries(list(self.sources.values()), "train")
-        expected = ((source.stored_name(scene), 3 * math.prod(scene.size)) for source, scene in labelled)
-        stored = DiskCache(expected, self.main.settings.disk_cache_mb)
-        return FogCrops(
-            labelled, list(self.unlabelled), self.transforms, self.seed, self.augment, views, self.foggy_labels, stored
-        )
+        unlabelled = [] if self.pseudo_labels else list(self.unlabelled)
+        drawing = (self.transforms, self.seed, self.augment, views, self.foggy_labels, self.pseudo_labels)
+        return FogCrops(labelled, unlabelled, *drawing)
+
+    def inference_settings(self) -> dict[str, Any]:
+        """A tile is as large as the usual training image, so that objects have the size that they were learnt at."""
+        usual = statistics.median_low(max(record.size) for record in self.main.splits["train"])
+        return {"size": self.augment.size, "tile": min(max(usual, self.augment.size), 2 * self.augment.size)}
+
+    def photos(self) -> list[Callable[[], np.ndarray]]:
+        """The foggy images whose labels are not learnt from: `unlabelled`, or else the training images' foggy views."""
+        if self.unlabelled:
+            return [partial(self.main.pixels, path) for path in self.unlabelled]
+        return [partial(_foggy_view, *entry) for entry in entries(list(self.sources.values()), "train")]
 
     def for_teacher(self, clear: bool, scale: int) -> Self:
         """The same labelled images, not read again: clear or in the same fog, and `scale` times as large."""

@@ -25,7 +25,7 @@ from faintsight.datamodules.fog.records import (
     warn_of_mended_boxes,
 )
 from faintsight.datamodules.fog.scattering import Prior, add_fog, fixed_generator
-from faintsight.datamodules.manifest import Manifest, reading_name
+from faintsight.datamodules.manifest import Manifest
 from faintsight.datamodules.naming import comparable
 from faintsight.datamodules.source import Source, SourceSettings
 
@@ -131,16 +131,12 @@ class FogSource(Source[BoxRecord]):
     def pixels(self, path: Path) -> np.ndarray:
         return self.cache.get(path, lambda: to_rgb(read_image(path), self.settings.stretch))
 
-    def stored_name(self, record: BoxRecord) -> str:
-        return reading_name(record.image, settings=self.settings.stretch)
+    def distance_files(self, record: BoxRecord) -> tuple[Path, ...]:
+        """What `distance` reads, where it is measured."""
+        return ()
 
     def distance(self, record: BoxRecord) -> np.ndarray | Prior:
         return self.settings.prior
-
-    def foggy(self, record: BoxRecord, clear: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        if record.beta in record.twins:
-            return self.pixels(record.twins[record.beta])
-        return add_fog(clear, record.beta, self.distance(record), rng) if record.beta else clear
 
     def arrays(self, record: BoxRecord) -> Iterator[Expected]:
         width, height = record.size or (0, 0)
@@ -202,11 +198,14 @@ class FogSource(Source[BoxRecord]):
         return b"".join([*(part.tobytes() for part in record.truth), f"{record.beta}{record.twin_digest}".encode()])
 
     def fingerprint(self, split: str) -> str:
-        generated = any(record.beta and record.beta not in record.twins for record in self.splits[split])
+        generated = any(record.generated_fog for record in self.splits[split])
         return super().fingerprint(split) + (f"-{self.settings.prior}" if generated else "")
 
     def load(self, record: BoxRecord) -> tuple[np.ndarray, Boxes]:
-        return self.foggy(record, self.pixels(record.image), fixed_generator(record.image.stem)), record.truth
+        image = self.pixels(record.twins.get(record.beta, record.image))
+        if record.generated_fog:
+            image = add_fog(image, record.beta, self.distance(record), fixed_generator(record.image.stem))
+        return image, record.truth
 
 
 class FoggedCoco(FogSource):

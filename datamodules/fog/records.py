@@ -52,6 +52,10 @@ class BoxRecord(Record):
         return (self.image, *filter(None, [self.annotation]), *self.twins.values())
 
     @property
+    def generated_fog(self) -> bool:
+        return bool(self.beta) and self.beta not in self.twins
+
+    @property
     def digests(self) -> set[str]:
         return {self.digest, self.twin_digest, self.original_digest} - {""}
 

@@ -1,5 +1,6 @@
 """The aligned clear, foggy and high-resolution views of one training sample."""
 
+import math
 from collections.abc import Sequence
 from typing import Annotated, NamedTuple
 
@@ -8,8 +9,9 @@ import torch
 from pydantic import Field, NonNegativeFloat
 
 from faintsight.core.batches import MIN_VISIBLE, Boxes, BoxTargets, FogBatch, RequiredViews
-from faintsight.core.settings import Settings
-from faintsight.models.fog.detector import PAD_VALUE, resize, scaled_size
+from faintsight.core.settings import Fraction, Settings
+from faintsight.datamodules.fog.photos import Photo, Placement, View
+from faintsight.models.fog.detector import PAD_VALUE
 from faintsight.models.fog.encoder import STRIDES
 from faintsight.models.predictor import STRIDE
 
@@ -21,6 +23,14 @@ class ViewSettings(Settings):
     crop: tuple[Side, Side] = (608, 608)  # height and width of what the network trains on
     zoom: NonNegativeFloat = 0.0  # images are scaled by up to 1 + zoom, either way
     flips: bool = True
+    mosaic: Fraction = 0.0  # share of the crops that are put together from four images
+    photometric: Fraction = 0.0  # share whose colour changes, and which may get blur, noise or compression
+    varied_fog: Fraction = 0.0  # share of the generated fog whose density and colour are drawn from a wide range
+
+    @property
+    def longest(self) -> int:
+        """The longer side of an image at the greatest zoom."""
+        return math.ceil(self.size * (1 + self.zoom))
 
 
 class Views(NamedTuple):
@@ -31,45 +41,56 @@ class Views(NamedTuple):
     truth: Boxes
 
 
-def _cut(image: np.ndarray, size: np.ndarray, flip: bool, corner: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
-    """The part of the scaled, flipped image that starts at the xy `corner`, padded where it leaves the image."""
-    scaled = resize(image, (int(size[0]), int(size[1])))[:, :: -1 if flip else 1]
-    (left, top), (x, y) = corner.clip(0), (-corner).clip(0)
-    part = scaled[top : top + max(shape[0] - y, 0), left : left + max(shape[1] - x, 0)]
-    canvas = np.full((*shape, 3), PAD_VALUE, np.uint8)
-    canvas[y : y + part.shape[0], x : x + part.shape[1]] = part
-    return canvas
+def _place(photo: Photo, region: np.ndarray, settings: ViewSettings, rng: np.random.Generator) -> Placement:
+    scale = settings.size * (1 + settings.zoom) ** rng.uniform(-1, 1) / max(photo.size)
+    size, flip = np.rint(np.multiply(photo.size, scale)).astype(int).clip(1), rng.random() < 0.5 and settings.flips
+    spare = size - (region[2:] - region[:2])
+    return Placement(size, flip, region[:2] - rng.integers(np.minimum(spare, 0), np.maximum(spare, 0) + 1), region)
+
+
+def _shown(photo: Photo, place: Placement) -> Boxes:
+    """The photo's objects on the canvas. One that is mostly cut off becomes an ignored region."""
+    boxes = photo.truth.boxes * np.tile(place.size / photo.size, 2)
+    if place.flip:
+        boxes[:, [0, 2]] = place.size[0] - boxes[:, [2, 0]]
+    boxes += np.tile(place.origin, 2)
+    visible = boxes.clip(np.tile(place.region[:2], 2), np.tile(place.region[2:], 2))
+    before, after = ((box[:, 2:] - box[:, :2]).prod(1) for box in (boxes, visible))
+    shown = Boxes(visible, photo.truth.labels, photo.truth.ignored | (after < MIN_VISIBLE * before), after)
+    return Boxes(*(part[after > 0] for part in shown))
 
 
 def make_views(
-    clear: np.ndarray,
-    foggy: np.ndarray,
-    truth: Boxes,
-    settings: ViewSettings,
-    required: RequiredViews,
-    rng: np.random.Generator,
+    photos: Sequence[tuple[Photo, np.random.Generator]], settings: ViewSettings, required: RequiredViews
 ) -> Views:
-    """One scale, flip, pad and crop for all views. What is drawn depends on neither `required` nor the labels."""
-    size = np.array(scaled_size(clear, settings.size * (1 + settings.zoom) ** rng.uniform(-1, 1)))
-    flip, canvas = rng.random() < 0.5 and settings.flips, np.array(settings.crop[::-1])
-    corner = rng.integers(np.minimum(size - canvas, 0), np.maximum(size - canvas, 0) + 1)
-    window = rng.integers(canvas // 2 // STRIDES[0] + 1) * STRIDES[0]
+    """One scale, flip, pad and crop for all views. What is drawn depends on neither `required` nor the labels.
 
-    boxes = truth.boxes * np.tile(size / clear.shape[1::-1], 2)
-    if flip:
-        boxes[:, [0, 2]] = size[0] - boxes[:, [2, 0]]
-    boxes -= np.tile(corner, 2)
-    visible = boxes.clip(0, np.tile(canvas, 2))
-    before, after = ((box[:, 2:] - box[:, :2]).prod(1) for box in (boxes, visible))
-    shown = Boxes(visible, truth.labels, truth.ignored | (after < MIN_VISIBLE * before), after)
+    Args:
+        photos: one, or the four of a mosaic, each with the generator that places it.
+    """
+    (height, width), first = settings.crop, photos[0][1]
+    regions = [(0, 0, width, height)]
+    if len(photos) > 1:
+        x, y = (round(side * first.uniform(0.3, 0.7)) for side in (width, height))
+        regions = [(0, 0, x, y), (x, 0, width, y), (0, y, x, height), (x, y, width, height)]
+    placed = [
+        (photo, _place(photo, np.array(region), settings, rng))
+        for (photo, rng), region in zip(photos, regions, strict=True)
+    ]
+    window = first.integers(np.array([width, height]) // 2 // STRIDES[0] + 1) * STRIDES[0]
 
-    source = {"foggy": foggy, "clear": clear, None: None}[required.high]
+    def painted(view: View, high: bool = False) -> np.ndarray:
+        canvas = np.full((height, width, 3), PAD_VALUE, np.uint8)
+        for photo, place in placed:
+            photo.paint(canvas, view, place.doubled(window) if high else place, (1 + high) * settings.longest)
+        return canvas
+
     return Views(
-        _cut(foggy, size, flip, corner, settings.crop),
-        _cut(clear, size, flip, corner, settings.crop) if required.clear else None,
-        None if source is None else _cut(source, 2 * size, flip, 2 * (corner + window), settings.crop),
+        painted("foggy"),
+        painted("clear") if required.clear else None,
+        painted(required.high, high=True) if required.high else None,
         (int(window[1]), int(window[0])),
-        Boxes(*(part[after > 0] for part in shown)),
+        Boxes(*map(np.concatenate, zip(*(_shown(*own) for own in placed), strict=True))),
     )
 
 

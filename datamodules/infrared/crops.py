@@ -36,13 +36,20 @@ class InfraredCrops(TrainingSet):
 
     def __post_init__(self) -> None:
         self._rows = {id(record): row for row, (_, record) in enumerate(self.entries)}
+        self._grown: dict[int, np.ndarray] = {}  # the target pixels of frames with boxes or points
         self._scenes: dict[int, Scene] = {}  # the statistics of frames that needed no mending, without their pixels
 
     def frame_and_mask(self, entry: Entry) -> tuple[np.ndarray, np.ndarray]:
         """A whole frame and the (H, W) bool mask that it is trained on, which boxes and points are grown into."""
         source, record = entry
         frame, truth = source.load(record)
-        return frame, grow_mask(frame, truth, self.inference.polarity) if isinstance(truth, Boxes) else truth
+        if not isinstance(truth, Boxes):
+            return frame, truth
+        if id(record) not in self._grown:
+            self._grown[id(record)] = np.flatnonzero(grow_mask(frame, truth, self.inference.polarity))
+        mask = np.zeros(frame.shape[:2], bool)
+        mask.flat[self._grown[id(record)]] = True
+        return frame, mask
 
     def _scene(self, row: int, frame: np.ndarray) -> Scene:
         if known := self._scenes.get(row):

@@ -3,6 +3,7 @@
 # The built-in detectors by the name that `model=` takes and weights store.
 NETWORKS = {
     "three_encoder": "network:FogDetector",
+    "ready": "ready:ReadyDetector",
     "faster_rcnn": "standard:FasterRCNN",
     "retinanet": "standard:RetinaNet",
     "fcos": "standard:FCOS",

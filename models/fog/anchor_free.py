@@ -24,7 +24,9 @@ BOX_WEIGHT = 2.5
 
 
 @torch.no_grad()
-def assign(boxes: Tensor, scores: Tensor, points: Tensor, targets: BoxTargets) -> tuple[Tensor, Tensor]:
+def assign(
+    boxes: Tensor, scores: Tensor, points: Tensor, targets: BoxTargets, finest: int = STRIDES[0]
+) -> tuple[Tensor, Tensor]:
     """Give each object the cells that already predict it best.
 
     Returns:
@@ -32,7 +34,7 @@ def assign(boxes: Tensor, scores: Tensor, points: Tensor, targets: BoxTargets) -
     """
     centres, sizes = centres_and_sizes(targets.boxes)
     # Widened so that an object smaller than a cell still has candidates.
-    candidates = contains(corners(centres, sizes.clamp(min=1.5 * STRIDES[0])), points) & targets.real[..., None]
+    candidates = contains(corners(centres, sizes.clamp(min=1.5 * finest)), points) & targets.real[..., None]
     overlaps = iou(targets.boxes[:, :, None], boxes[:, None])
     own_scores = scores.transpose(1, 2).take_along_dim(targets.labels.clamp(min=0)[..., None], dim=1)
     fitness = own_scores.pow(SCORE_POWER) * overlaps.clamp(min=1e-3).pow(IOU_POWER) * candidates
@@ -45,14 +47,25 @@ def assign(boxes: Tensor, scores: Tensor, points: Tensor, targets: BoxTargets) -
     return owners, quality.amax(1)
 
 
+def _boxes_and_logits(levels: list[Tensor], level_strides: tuple[int, ...]) -> tuple[Tensor, Tensor]:
+    raw, (points, strides) = flatten(levels), cells(levels, level_strides)
+    return corners(points + raw[..., :2] * strides, raw[..., 2:4].clamp(max=6).exp() * 3 * strides), raw[..., 4:]
+
+
+def cell_boxes(level: Tensor, stride: int) -> Tensor:
+    """One (B, 4 + classes, H, W) output of the head in float32, with xyxy boxes as its first four channels."""
+    return torch.cat(_boxes_and_logits([level], (stride,)), dim=2).transpose(1, 2).reshape(level.shape)
+
+
 class AnchorFreeHead(nn.Module):
     """Each cell predicts its offset to a centre, a log size and one logit per class."""
 
-    def __init__(self, width: int, classes: int) -> None:
+    def __init__(self, width: int, classes: int, strides: tuple[int, ...] = STRIDES) -> None:
         super().__init__()
-        self.boxes = nn.ModuleList(nn.Sequential(ConvNorm(width, width, 3), nn.Conv2d(width, 4, 1)) for _ in STRIDES)
+        self.strides = strides
+        self.boxes = nn.ModuleList(nn.Sequential(ConvNorm(width, width, 3), nn.Conv2d(width, 4, 1)) for _ in strides)
         self.classes = nn.ModuleList(
-            nn.Sequential(ConvNorm(width, width, 3), nn.Conv2d(width, classes, 1)) for _ in STRIDES
+            nn.Sequential(ConvNorm(width, width, 3), nn.Conv2d(width, classes, 1)) for _ in strides
         )
         for towers, bias in ((self.boxes, 0.0), (self.classes, PRIOR_LOGIT)):
             for tower in towers:
@@ -63,17 +76,13 @@ class AnchorFreeHead(nn.Module):
         towers = zip(self.boxes, self.classes, maps, strict=True)
         return [torch.cat([boxes(level), classes(level)], dim=1) for boxes, classes, level in towers]
 
-    def _boxes_and_logits(self, levels: list[Tensor]) -> tuple[Tensor, Tensor]:
-        raw, (points, strides) = flatten(levels), cells(levels)
-        return corners(points + raw[..., :2] * strides, raw[..., 2:4].clamp(max=6).exp() * 3 * strides), raw[..., 4:]
-
     def decode(self, levels: list[Tensor]) -> tuple[Tensor, Tensor]:
-        boxes, logits = self._boxes_and_logits(levels)
+        boxes, logits = _boxes_and_logits(levels, self.strides)
         return boxes, logits.sigmoid()
 
     def loss(self, levels: list[Tensor], targets: BoxTargets) -> dict[str, Tensor]:
-        (boxes, logits), (points, _) = self._boxes_and_logits(levels), cells(levels)
-        owners, quality = assign(boxes, logits.sigmoid(), points, targets)
+        (boxes, logits), (points, _) = _boxes_and_logits(levels, self.strides), cells(levels, self.strides)
+        owners, quality = assign(boxes, logits.sigmoid(), points, targets, self.strides[0])
         labels = targets.labels.gather(1, owners).clamp(min=0)
         wanted = torch.zeros_like(logits).scatter_(2, labels[..., None], quality[..., None])
         counted = (quality > 0) | ~in_ignored_region(targets, points)

@@ -1,7 +1,8 @@
 """From a colour image to its boxes: scale, pad, run, suppress, map back."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, Self
+from itertools import chain, islice
+from typing import Annotated, Any, Literal, Self
 
 import cv2
 import numpy as np
@@ -15,26 +16,24 @@ from faintsight.core.errors import UserError
 from faintsight.core.images import to_rgb
 from faintsight.core.settings import Fraction, Settings
 from faintsight.models.card import Card
+from faintsight.models.fog.tiles import Tile, tiles
 from faintsight.models.losses import Loss, named_terms
 from faintsight.models.predictor import STRIDE, Predictor
 
 PAD_VALUE = 114
+VIEWS = 16  # images or tiles that are prepared at a time
 CANDIDATES = 1500  # The best boxes of an image that go into NMS.
 
 
 class DetectorSettings(Settings):
     size: Annotated[int, Field(ge=64, le=4096)]  # the longer side that images are scaled to
+    # The side of the tiles of an image more than twice as long. New models store one; those that do not take none.
+    tile: Annotated[int, Field(ge=64)] | Literal[False] = False
     threshold: Fraction = 0.001
     nms_iou: Fraction = 0.6
-    max_detections: PositiveInt = 300
+    max_detections: PositiveInt = 300  # of an image, or of each of its tiles
     stretch: bool = False  # of deep images, as in `to_rgb`. New models store true; those of release 0.2.0 lack it.
     temporal: bool | None = None  # whether boxes are linked to tracks; by default in videos, stacks and streams
-
-
-def scaled_size(image: np.ndarray, longer_side: float) -> tuple[int, int]:
-    """(width, height) with the image's aspect ratio."""
-    scale = longer_side / max(image.shape[:2])
-    return max(round(image.shape[1] * scale), 1), max(round(image.shape[0] * scale), 1)
 
 
 def resize(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
@@ -53,7 +52,8 @@ class Candidates(nn.Module):
 
 class Detector(Predictor[Detections]):
     """Takes RGB in [0, 255], scaled to the longer side `size` and padded with 114 below and to the right
-    to multiples of 32. Of the xyxy boxes, those that score above `threshold` go through NMS by class.
+    to multiples of 32. Of the xyxy boxes, those that score above `threshold` go through NMS by class. An image
+    more than twice as long as `tile` is also predicted in overlapping tiles of that side.
     """
 
     channels = 3
@@ -87,20 +87,38 @@ class Detector(Predictor[Detections]):
         return named_terms(loss, network(images.float()), targets)
 
     def predict(self, images: Sequence[np.ndarray]) -> list[Detections]:
-        sizes = [scaled_size(image, self.settings.size) for image in images]
-        inputs = [
-            cv2.copyMakeBorder(
-                resize(to_rgb(image, self.settings.stretch), (width, height)),
-                *(0, -height % STRIDE, 0, -width % STRIDE),
-                cv2.BORDER_CONSTANT,
-                value=(PAD_VALUE,) * 3,
-            )
-            for image, (width, height) in zip(images, sizes, strict=True)
-        ]
+        photos = [to_rgb(image, self.settings.stretch) for image in images]
+        plans = [tiles(photo.shape[1], photo.shape[0], self.settings.tile) for photo in photos]
+        views = ((photo, tile) for photo, plan in zip(photos, plans, strict=True) for tile in plan)
+        found = chain.from_iterable(map(self._predict_views, iter(lambda: list(islice(views, VIEWS)), [])))
         return [
-            self._select(boxes, scores, size, image.shape[1::-1])
-            for (boxes, scores), size, image in zip(self.run(inputs), sizes, images, strict=True)
+            self._merged(list(islice(found, len(plan))), plan, *photo.shape[1::-1]) if plan[1:] else next(found)
+            for photo, plan in zip(photos, plans, strict=True)
         ]
+
+    def _predict_views(self, views: Sequence[tuple[np.ndarray, Tile]]) -> list[Detections]:
+        """The boxes in each tile of an image, in the tile's own pixels."""
+        inputs, sizes = [], []
+        for photo, ((left, top, right, bottom), side, _) in views:
+            original = (right - left, bottom - top)
+            width, height = (max(round(own * (self.settings.size / side)), 1) for own in original)
+            scaled, padding = (
+                resize(photo[top:bottom, left:right], (width, height)),
+                (0, -height % STRIDE, 0, -width % STRIDE),
+            )
+            inputs.append(cv2.copyMakeBorder(scaled, *padding, cv2.BORDER_CONSTANT, value=(PAD_VALUE,) * 3))
+            sizes.append(((width, height), original))
+        return [self._select(boxes, scores, *own) for (boxes, scores), own in zip(self.run(inputs), sizes, strict=True)]
+
+    def _merged(self, found: list[Detections], plan: list[Tile], width: int, height: int) -> Detections:
+        parts = []
+        for own, tile in zip(found, plan, strict=True):
+            moved = own._replace(boxes=(own.boxes + tile.box[:2] * 2).round(2))
+            counted = tile.counted(moved.boxes, width, height)
+            parts.append([part[counted] for part in moved])
+        merged = Detections(*map(np.concatenate, zip(*parts, strict=True)))
+        kept = batched_nms(*map(torch.from_numpy, merged), self.settings.nms_iou).numpy()
+        return Detections(*(part[kept] for part in merged))
 
     def _select(self, boxes: Tensor, scores: Tensor, seen: tuple[int, ...], original: tuple[int, ...]) -> Detections:
         settings, classes = self.settings, scores.shape[1]

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from faintsight.core.errors import UserError, log, suggest
+from faintsight.models import HUB
 
 STRIDES = (8, 16, 32)
 
@@ -51,7 +52,12 @@ class Encoder(nn.Module):
                 layer.bfloat16()
 
     def load_pretrained(self, file: Path | None) -> None:
-        """Take timm's weights for this backbone from a file, or by name from the Hugging Face hub."""
+        """Take timm's weights for this backbone from a file, or by name from the Hugging Face hub.
+
+        `file` may also name a ready detector, whose backbone has learnt objects as well.
+        """
+        if file and (str(file).startswith(HUB) or file.is_dir()):
+            return self._load_from_detector(file)
         if file is None:
             log.info("Loading the weights of %s from the Hugging Face hub, or from its cache.", self.name)
         overlay = {"file": str(file)} if file else None
@@ -64,3 +70,13 @@ class Encoder(nn.Module):
                 "or start from scratch with model.pretrained=false."
             ) from error
         self.backbone.load_state_dict(pretrained.state_dict())
+        return None
+
+    def _load_from_detector(self, path: Path) -> None:
+        from faintsight.models.weights import load_matching_weights, read_weights
+
+        state = {
+            name.rpartition(".model.")[2]: own for name, own in read_weights(path)[1].items() if "backbone" in name
+        }
+        if any(not name.endswith("num_batches_tracked") for name in load_matching_weights(self.backbone, state)):
+            raise UserError(f"The backbone of {path} is not timm's {self.name}. Give the same as model.backbone.")

@@ -47,10 +47,11 @@ class SemanticEnrichment(nn.Module):
 
 
 class Neck(nn.Module):
-    """A top-down pyramid over maps at strides 8, 16 and 32, with the paper's two blocks as options."""
+    """A top-down pyramid over maps at strides (4,) 8, 16 and 32, with the paper's two blocks as options."""
 
     def __init__(self, channels: list[int], width: int, fusion: bool, enrichment: bool) -> None:
         super().__init__()
+        self.width = width
         self.lateral = nn.ModuleList(ConvNorm(inputs, width) for inputs in channels)
         self.smooth = nn.ModuleList(ConvNorm(width, width, 3) for _ in channels)
         # The options draw from a generator of their own, so that all ablations start alike elsewhere.
@@ -62,9 +63,9 @@ class Neck(nn.Module):
     def forward(self, features: list[Tensor]) -> list[Tensor]:
         maps = [lateral(feature) for lateral, feature in zip(self.lateral, features, strict=True)]
         if self.fusion is not None:
-            maps[2] = self.fusion(maps[0], maps[2])
-        for level in (1, 0):
-            if self.enrichment is not None:
-                maps[level] = self.enrichment[level](maps[level], maps[level + 1])
+            maps[-1] = self.fusion(maps[-3], maps[-1])
+        for level in range(-2, -len(maps) - 1, -1):
+            if self.enrichment is not None and level >= -3:  # at strides 16 and 8
+                maps[level] = self.enrichment[level + 3](maps[level], maps[level + 1])
             maps[level] = maps[level] + resize_like(maps[level + 1], maps[level], "nearest")
         return [smooth(level) for smooth, level in zip(self.smooth, maps, strict=True)]

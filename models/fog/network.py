@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import PositiveInt, validate_call
 from torch import Tensor, nn
@@ -11,7 +11,7 @@ from faintsight.core.batches import BoxTargets
 from faintsight.core.errors import UserError
 from faintsight.models.fog.anchor_free import AnchorFreeHead
 from faintsight.models.fog.anchors import AnchorHead
-from faintsight.models.fog.encoder import Encoder
+from faintsight.models.fog.encoder import STRIDES, Encoder
 from faintsight.models.fog.neck import Neck
 
 
@@ -30,11 +30,20 @@ class DetectionNetwork(nn.Module, ABC):
         raise UserError(f"{type(self).__name__} has no pretrained weights. Set model.pretrained=false.")
 
 
+class Stages(NamedTuple):
+    """What each part of a FogDetector gives: one (B, C, H, W) map for each stride, finest first."""
+
+    features: list[Tensor]
+    pyramid: list[Tensor]
+    outputs: list[Tensor]
+
+
 class FogDetector(DetectionNetwork):
     """A timm backbone, a feature pyramid of `width` channels and a dense head.
 
     Args:
         fusion, enrichment: whether the neck has the paper's two blocks.
+        finest: the stride of the pyramid's finest level.
     """
 
     @validate_call
@@ -46,11 +55,15 @@ class FogDetector(DetectionNetwork):
         width: PositiveInt = 192,
         fusion: bool = True,
         enrichment: bool = True,
+        finest: Literal[4, 8] = 8,
     ) -> None:
         super().__init__()
-        self.encoder = Encoder(backbone)
+        if head == "anchors" and finest == 4:
+            raise UserError("model.head=anchors has no anchors for model.finest=4. Use model.head=anchor_free.")
+        strides = (4, *STRIDES) if finest == 4 else STRIDES
+        self.encoder = Encoder(backbone, strides)
         self.neck = Neck(self.encoder.channels, width, fusion, enrichment)
-        self.head = AnchorHead(width, classes) if head == "anchors" else AnchorFreeHead(width, classes)
+        self.head = AnchorHead(width, classes) if head == "anchors" else AnchorFreeHead(width, classes, strides)
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         return self.detect(self.encoder(images))
@@ -60,8 +73,12 @@ class FogDetector(DetectionNetwork):
         return self.head.decode(self.head(self.neck(features)))
 
     def learn(self, images: Tensor, targets: BoxTargets) -> tuple[dict[str, Tensor], list[Tensor]]:
-        features = self.encoder(images)
-        return self.head.loss(self.head(self.neck(features)), targets), features
+        stages = self.stages(images)
+        return self.head.loss(stages.outputs, targets), stages.features
+
+    def stages(self, images: Tensor) -> Stages:
+        pyramid = self.neck(features := self.encoder(images))
+        return Stages(features, pyramid, self.head(pyramid))
 
     def load_pretrained(self, file: Path | None) -> None:
         self.encoder.load_pretrained(file)

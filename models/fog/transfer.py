@@ -1,5 +1,7 @@
 """What carries the teachers' knowledge into the student: guidance (Eq. 6, 7) and the texture game (Eq. 9, 10)."""
 
+from collections.abc import Sequence
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -17,15 +19,19 @@ def guidance(student: list[Tensor], teacher: list[Tensor]) -> Tensor:
     return torch.stack(divergences).mean()
 
 
+def in_windows(maps: Tensor, windows: list[tuple[int, int]], stride: int, shape: Sequence[int]) -> Tensor:
+    """Of each sample's map at this stride, the part of `shape` cells that the high-resolution view shows."""
+    starts = ((top // stride, left // stride) for top, left in windows)
+    return torch.stack([own[:, y : y + shape[0], x : x + shape[1]] for own, (y, x) in zip(maps, starts, strict=True)])
+
+
 def texture_pair(low: Tensor, high: Tensor, windows: list[tuple[int, int]]) -> tuple[Tensor, Tensor]:
     """Stride-8 maps of the student and the high-resolution teacher that show the same region at the same size.
 
     The teacher's map is subsampled, not averaged: the discriminator would learn to spot the blur.
     """
     high = high[..., ::2, ::2]
-    height, width = high.shape[-2:]
-    starts = ((top // STRIDES[0], left // STRIDES[0]) for top, left in windows)
-    return torch.stack([maps[:, y : y + height, x : x + width] for maps, (y, x) in zip(low, starts, strict=True)]), high
+    return in_windows(low, windows, STRIDES[0], high.shape[-2:]), high
 
 
 def targets_in_windows(targets: BoxTargets, windows: list[tuple[int, int]], height: int, width: int) -> BoxTargets:
@@ -56,7 +62,7 @@ class Discriminator(nn.Sequential):
 
 
 def discriminator_loss(low_logits: Tensor, high_logits: Tensor) -> tuple[Tensor, Tensor]:
-    """The discriminator's binary cross-entropy and accuracy, from its (B, 1) logits for each kind of map."""
+    """The discriminator's binary cross-entropy and accuracy, from its logits for each kind of map."""
     signed = torch.cat([-low_logits, high_logits]).float()
     return 2 * F.softplus(-signed).mean(), (signed > 0).float().mean()
 

@@ -32,6 +32,14 @@ def peak_loss(logits: Tensor, masks: Tensor) -> Tensor:
     return (missed.sum() + F.softplus(strongest_false).sum()) / len(masks)
 
 
+def soft_cross_entropy(logits: Tensor, taught: Tensor, temperature: float = 2.0) -> Tensor:
+    """Each pixel's divergence from a teacher's softened logits, summed, over the teacher's sum of probabilities."""
+    own, other = logits.float() / temperature, taught.float() / temperature
+    wanted = other.sigmoid()
+    divergence = F.softplus(own) - F.softplus(other) - wanted * (own - other)
+    return divergence.sum() / wanted.sum().clamp(min=1)
+
+
 class DiceFocal(nn.Module):
     """The loss of MFEU-Net.
 

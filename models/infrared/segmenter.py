@@ -21,6 +21,7 @@ from faintsight.models.infrared.frames import Scene, as_it_is, mended, statistic
 from faintsight.models.infrared.loss import DiceFocal
 from faintsight.models.infrared.mfeu import MFEUNet
 from faintsight.models.infrared.polarity import BACKGROUND, either_polarity
+from faintsight.models.infrared.small import SmallUNet
 from faintsight.models.infrared.tiles import pad_to, spans
 from faintsight.models.losses import Loss, describe, named_terms
 from faintsight.models.predictor import STRIDE, Predictor
@@ -141,33 +142,33 @@ class Segmenter(Predictor[Segmentation]):
         super().for_inference(device)
         learnt = any(True for _ in self.parameters())  # A filter finds something in any frame.
         self.polarity_checks = POLARITY_CHECKS if learnt and self.settings.polarity == "bright" else 0
-        if self.device.type == "cpu" and isinstance(self.network, MFEUNet):
+        if self.device.type == "cpu" and isinstance(self.network, MFEUNet | SmallUNet):
             widen(self.network)
         return self
 
     def loss_terms(self, images: Tensor, targets: Tensor, loss: Loss | None = None) -> dict[str, Tensor]:
         """The loss gets float32 logits, or the list with the side outputs if it sets `takes_side_outputs`."""
-        maps, loss = [own.float() for own in logit_maps(self.network, images)], DiceFocal() if loss is None else loss
-        with torch.autocast(images.device.type, enabled=False):
+        return self.terms_of(logit_maps(self.network, images), targets, loss)
+
+    def terms_of(self, logits: list[Tensor], targets: Tensor, loss: Loss | None) -> dict[str, Tensor]:
+        maps, loss = [own.float() for own in logits], DiceFocal() if loss is None else loss
+        with torch.autocast(targets.device.type, enabled=False):
             return named_terms(loss, maps if getattr(loss, "takes_side_outputs", False) else maps[0], targets)
 
     def predict(self, images: Sequence[np.ndarray]) -> list[Segmentation]:
-        results = [Segmentation(self._within_areas(own), self.settings.threshold) for own in self.probabilities(images)]
-        for image, result in zip(images, results, strict=True):
-            if self.polarity_checks > 0 and not result.mask.any():
-                self._check_polarity(image)
-        return results
+        maps = (self._within_areas(seen.probabilities) for seen in self.observe(images))
+        return [Segmentation(own, self.settings.threshold) for own in maps]
 
     def probabilities(self, images: Sequence[np.ndarray]) -> list[np.ndarray]:
         """An (H, W) float32 map for each image, before the threshold and the limits on area. A border gets 0."""
         return [seen.probabilities for seen in self._observed(images)]
 
     def observe(self, images: Sequence[np.ndarray]) -> list[Observation]:
-        """The network's input and output for each frame of a sequence, for `TemporalFilter` to decide on."""
+        """The network's input and output for each frame, for `predict` or `TemporalFilter` to decide on."""
         results = self._observed(images)
-        for image, seen in zip(images, results, strict=True):
+        for seen in results:
             if self.polarity_checks > 0 and seen.probabilities.max() <= self.settings.threshold:
-                self._check_polarity(image)
+                self._check_polarity(seen.frame)
         return results
 
     def _observed(self, images: Sequence[np.ndarray]) -> list[Observation]:
@@ -194,10 +195,9 @@ class Segmenter(Predictor[Segmentation]):
         kept[0] = True  # the background
         return probabilities * kept[np.asarray(numbers, int)]
 
-    def _check_polarity(self, image: np.ndarray) -> None:
+    def _check_polarity(self, frame: np.ndarray) -> None:
         """Tell the user, once, if the darkest spot of a frame without targets would be a target in the negative."""
         self.polarity_checks -= 1
-        frame = self.settings.scene(image).standardised()
         contrast = cv2.blur(frame, (3, 3)) - cv2.blur(frame, BACKGROUND)
         darkest, brightest, (column, row), _ = cv2.minMaxLoc(contrast)
         around = -frame[max(row - 64, 0) : row + 64, max(column - 64, 0) : column + 64]

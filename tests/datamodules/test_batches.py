@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from faintsight.core.batches import Boxes, RequiredViews
 from faintsight.core.errors import UserError
+from faintsight.datamodules.fog.photos import Photo
 from faintsight.datamodules.fog.views import ViewSettings, collate, make_views
 from faintsight.datamodules.infrared.augment import Augmenter, AugmentSettings, LabelledFrame, resize_mask
 from faintsight.datamodules.infrared.datamodule import InfraredDataModule
@@ -137,7 +138,11 @@ def test_boxes_and_all_views_stay_aligned(seed, height, width):
     truth = Boxes(box.astype(float), np.zeros(1, int), np.zeros(1, bool), np.ones(1))
     settings = ViewSettings(size=128, crop=(96, 128), zoom=0.8)
     batch = collate(
-        [make_views(image, image, truth, settings, RequiredViews(True, "foggy"), np.random.default_rng(seed))]
+        [
+            make_views(
+                [(Photo.of(image, image, truth), np.random.default_rng(seed))], settings, RequiredViews(True, "foggy")
+            )
+        ]
     )
     assert torch.equal(batch.clear, batch.foggy)
     for view, targets in (

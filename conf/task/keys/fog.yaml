@@ -11,4 +11,4 @@ data:
   classes: null
   format: null
   disk_cache_mb: 8192  # of decoded training images, in ~/.cache/faintsight
-augment: {size: 608, crop: [608, 608], zoom: 0.0, flips: true}
+augment: {size: 608, crop: [608, 608], zoom: 0.0, flips: true, mosaic: 0.0, photometric: 0.0, varied_fog: 0.0}

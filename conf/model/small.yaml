@@ -1,0 +1,11 @@
+# @package _global_
+# The real-time network of checkpoint=shipped_fast.
+defaults:
+  - override /method: supervised
+  - override /loss: dice_focal
+  - override /optim: small
+made_for: {model: infrared}
+model:
+  name: small
+  widths: [16, 32, 48, 48, 48]
+  knee: 3.0
