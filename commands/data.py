@@ -2,6 +2,7 @@
 
 import inspect
 import pkgutil
+from pathlib import Path
 from typing import Any
 
 from faintsight.commands.parts import listed_parts, make_part
@@ -10,7 +11,7 @@ from faintsight.core.nested import Values
 from faintsight.core.run_folder import RunFolder
 from faintsight.core.settings import refuse_unknown_keys
 from faintsight.datamodules.base import BaseDataModule
-from faintsight.models.weights import read_weights
+from faintsight.models.weights import read_card, read_weights
 
 _DATA_MODULES = {"infrared": "infrared.datamodule:InfraredDataModule", "fog": "fog.datamodule:FogDataModule"}
 
@@ -34,4 +35,7 @@ def make_data(cfg: Any, augment: Values | None = None, **changes: Any) -> BaseDa
             f"augment.{min(taken)} sets the crop, and is an argument of {rest['_target_']} too. Put that under a name."
         )
     data: BaseDataModule = kind(**cfg.data | changes, augment=dict(crop), transforms=transforms)
+    if cfg.task == "fog" and cfg.data.get("rename") and cfg.command == "train" and not cfg.resume:
+        for trained in filter(None, [cfg.checkpoint, cfg.teacher.get("checkpoint")]):
+            data.known_classes.update(read_card(Path(trained)).classes)
     return data

@@ -76,3 +76,4 @@ class EvalBatch(NamedTuple):
     ids: list[int]  # positions in the split
     images: list[np.ndarray]
     truths: list[Any]  # masks or Boxes
+    frames: list[tuple[int, int]] | None = None  # where earlier frames are used: each image's sequence and number in it

@@ -7,12 +7,12 @@ import logging
 import os
 import socket
 from collections.abc import Callable
-from datetime import timedelta
 from typing import Any
 
 import torch
 import torch.distributed as dist
 
+from faintsight.core.distributed import TIMEOUT, patient_group
 from faintsight.core.terminal import end_with_parent, telling_the_user
 
 
@@ -27,10 +27,10 @@ def as_rank(work: Callable[[], None], own_device: Callable[[], torch.device]) ->
     """Join the process group that the environment describes, and do the work."""
     if (device := own_device()).type == "cuda":
         torch.cuda.set_device(device)
-    # A rank may wait for as long as another job takes to train a shared teacher.
-    dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo", timeout=timedelta(days=7))
+    dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo", timeout=TIMEOUT)
+    patient = patient_group()
     work()
-    dist.barrier()
+    dist.barrier(patient)
     dist.destroy_process_group()
 
 

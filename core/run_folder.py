@@ -32,6 +32,7 @@ class RunFolder:
         self.checkpoints = path / "checkpoints"
         self.checkpoint_file = self.checkpoints / "last.ckpt"
         self.teachers = path / "teachers"
+        self.lock_file = path / ".lock"
         self.report_file = path / "report.html"
         self.scores_file = path / "metrics.json"
 
@@ -63,7 +64,7 @@ class RunFolder:
 
         self.path.mkdir(parents=True, exist_ok=True)
         try:
-            lock = FileLock(self.path / ".lock").acquire(timeout=-1 if wait else 0)
+            lock = FileLock(self.lock_file).acquire(timeout=-1 if wait else 0)
         except Timeout as error:
             raise UserError(f"Another process is training in {self.path}. Wait for it, or stop it.") from error
         with lock:

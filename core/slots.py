@@ -17,6 +17,9 @@ from faintsight.core.terminal import end_with_parent, shell_path
 
 MAX_CPU_JOBS = 4
 LOG_LINES = 4
+AWAITED = "FAINTSIGHT_AWAITED"  # the environment variable with the file in which a job names a lock that it needs
+POSTPONED = os.EX_TEMPFAIL  # such a job's exit code
+POLL_SECONDS = 0.5
 # Imported once for all jobs. None of them starts CUDA, so each job can still be given its own GPUs.
 PRELOADED = ["torch", "torchvision", "timm", "pytorch_lightning", "wandb", "matplotlib.figure"]
 
@@ -35,6 +38,23 @@ def _job(execute: Callable[[Any], Any], cfg: dict[str, Any], environment: dict[s
         for channel in (sys.stdout, sys.stderr):
             os.dup2(stream.fileno(), channel.fileno())
     execute(cfg)
+
+
+def _is_locked(lock: Path) -> bool:
+    from filelock import FileLock, Timeout
+
+    try:
+        with FileLock(lock).acquire(timeout=0):
+            return False
+    except Timeout:
+        return True
+
+
+def give_way_while_locked(lock: Path) -> None:
+    """End a sweep's job, so that its devices serve another. It is started again once the lock is free."""
+    if (note := os.environ.get(AWAITED)) and lock.exists() and _is_locked(lock):
+        Path(note).write_bytes(os.fsencode(lock))
+        raise SystemExit(POSTPONED)
 
 
 def _kill_tree(process: Any) -> None:
@@ -97,27 +117,36 @@ def run_jobs(execute: Callable[[Any], Any], configs: Sequence[dict[str, Any]], *
     logs = [Path(cfg["sweep_folder"], "logs", f"{Path(cfg['output']).name}.log") for cfg in configs]
     slots, waiting, codes = Slots(configs, **places), list(range(len(configs))), [0] * len(configs)
     running: dict[Any, tuple[int, Any, list[str]]] = {}
+    awaited: dict[int, Path] = {}  # the lock that keeps a waiting job from starting
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(PRELOADED)
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         while waiting or running:
-            while waiting and (gpus := slots.take(configs[waiting[0]], len(running))) is not None:
-                job = waiting.pop(0)
+            awaited = {job: lock for job, lock in awaited.items() if _is_locked(lock)}
+            for job in [job for job in waiting if job not in awaited]:
+                if (gpus := slots.take(configs[job], len(running))) is None:
+                    break
+                waiting.remove(job)
                 if gpus and isinstance(configs[job]["trainer"]["devices"], list):
                     configs[job]["trainer"]["devices"] = len(gpus)
                 logs[job].parent.mkdir(exist_ok=True)
                 logs[job].touch()
-                process = context.Process(target=_job, args=(execute, configs[job], slots.environment(gpus), logs[job]))
+                environment = slots.environment(gpus) | {AWAITED: str(logs[job].with_suffix(".awaited"))}
+                process = context.Process(target=_job, args=(execute, configs[job], environment, logs[job]))
                 process.start()
                 running[process.sentinel] = (job, process, gpus)
                 log.info("Started job %d of %d. Its log: %s", job + 1, len(configs), shell_path(logs[job]))
-            for sentinel in multiprocessing.connection.wait(list(running)):
+            for sentinel in multiprocessing.connection.wait(list(running), POLL_SECONDS if awaited else None):
                 job, process, gpus = running.pop(sentinel)
                 process.join()
                 slots.free.update(gpus)
                 codes[job] = process.exitcode
-                if process.exitcode:
+                if process.exitcode == POSTPONED and (note := logs[job].with_suffix(".awaited")).exists():
+                    awaited[job], waiting = Path(os.fsdecode(note.read_bytes())), sorted([job, *waiting])
+                    note.unlink()
+                    log.info("Job %d waits for a teacher that another job trains.", job + 1)
+                elif process.exitcode:
                     ending = logs[job].read_text(errors="replace").splitlines()[-LOG_LINES:]
                     log.info("Job %d failed with exit code %d:\n  %s", job + 1, process.exitcode, "\n  ".join(ending))
     finally:

@@ -18,7 +18,7 @@ from faintsight.core.errors import UserError, log, some, suggest
 from faintsight.core.files import default_root
 from faintsight.core.host import usable_cores
 from faintsight.core.settings import Settings
-from faintsight.datamodules.datasets import EvaluationSet, TrainingSet, entries
+from faintsight.datamodules.datasets import EvaluationSet, TrainingSet, entries, sequences_of
 from faintsight.datamodules.joining import digests, keep_scored_images_out, read_unlabelled
 from faintsight.datamodules.naming import SPLITS, comparable
 from faintsight.datamodules.sampling import EvaluationBatches, TrainingBatches
@@ -53,6 +53,7 @@ class BaseDataModule(pl.LightningDataModule, ABC):
 
     Attributes:
         sources: the datasets by name, the one at `root` first.
+        known_classes: those of a trained detector, which `rename` may name as well as the datasets' own.
         limits: `limit_*_batches` by split. Unlike the Trainer's, these choose the same images for any number of ranks.
     """
 
@@ -81,6 +82,7 @@ class BaseDataModule(pl.LightningDataModule, ABC):
         for other in self.loading.also:
             self._add(other, {key: value for key, value in reading.items() if key not in SplitSettings.model_fields})
         self.unlabelled: dict[Path, str] = {}
+        self.known_classes: set[str] = set()
         self.limits: dict[str, float | None] = {}
 
     @staticmethod
@@ -90,6 +92,11 @@ class BaseDataModule(pl.LightningDataModule, ABC):
 
     @abstractmethod
     def training_set(self, views: RequiredViews) -> TrainingSet: ...
+
+    @property
+    def in_sequences(self) -> bool:
+        """Whether frames are scored with the help of earlier ones."""
+        return False
 
     def inference_settings(self) -> dict[str, Any]:
         """The settings that suit a network which is trained on these crops."""
@@ -130,7 +137,8 @@ class BaseDataModule(pl.LightningDataModule, ABC):
             source.read(wanted, (recorded or {}).get("" if source is self.main else name))
         if len(self.sources) > 1:
             keep_scored_images_out(list(self.sources.values()))
-        if "train" in wanted:  # A test inherits its run's `rename`, whose classes another dataset need not have.
+        # A test inherits its run's `rename`, whose classes another dataset need not have.
+        if "train" in wanted and not recorded:
             self._refuse_idle_renames()
         for source in self.sources.values():
             for reason, paths in source.left_out().items():
@@ -142,7 +150,7 @@ class BaseDataModule(pl.LightningDataModule, ABC):
             self.unlabelled = read_unlabelled(self.loading.unlabelled, self.digest_of, self.digests("val", "test"))
 
     def _refuse_idle_renames(self) -> None:
-        stated = {name for source in self.sources.values() for name in source.stated_classes}
+        stated = self.known_classes.union(*(source.stated_classes for source in self.sources.values()))
         for name in self.main.settings.rename or {}:
             if comparable(name) not in map(comparable, stated):
                 choices = suggest(name, stated) if stated else "Mask images have none; see data.mask_values."
@@ -219,8 +227,9 @@ class BaseDataModule(pl.LightningDataModule, ABC):
         }
 
     def evaluation_loader(self, sources: Sequence[Source[Any]], split: str, limit: float | None) -> DataLoader[Any]:
-        dataset = EvaluationSet(entries(sources, split))
-        batches = EvaluationBatches(len(dataset), EVALUATION_BATCH, rank(), world_size(), limit)
+        chosen = entries(sources, split)
+        dataset = EvaluationSet(chosen, sequences_of(chosen) if self.in_sequences else None)
+        batches = EvaluationBatches(len(dataset), EVALUATION_BATCH, rank(), world_size(), limit, dataset.sequences)
         return self._loader(dataset, batches, training=False)
 
     def _loader(self, dataset: TrainingSet | EvaluationSet, batches: Sampler[Any], training: bool) -> DataLoader[Any]:

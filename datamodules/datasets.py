@@ -1,6 +1,7 @@
 """Datasets over the records of one or more sources. Each is indexed by a whole batch's list, as its sampler gives."""
 
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,18 +26,36 @@ def entries(sources: Sequence[Source[Any]], split: str) -> list[Entry]:
     return [(source, record) for source in sources for record in source.splits.get(split, ())]
 
 
+def sequences_of(chosen: Sequence[Entry]) -> list[list[int]]:
+    """The indices of each sequence's frames, in order. An image without a frame number is a sequence of its own."""
+    found = defaultdict(list)
+    for index, (_, record) in enumerate(chosen):
+        is_file = record.page is None and record.frame is not None
+        found[(record.image.parent, record.group) if is_file else record.image].append(index)
+    return [sorted(own, key=lambda index: chosen[index][1].frame or 0) for own in found.values()]
+
+
 @dataclass
 class EvaluationSet(Dataset[EvalBatch]):
-    """Whole images at their own sizes, with their masks or boxes."""
+    """Whole images at their own sizes, with their masks or boxes.
+
+    Attributes:
+        sequences: where earlier frames are used, the indices of each sequence's frames in order.
+    """
 
     entries: Sequence[Entry]
+    sequences: Sequence[Sequence[int]] | None = None
+
+    def __post_init__(self) -> None:
+        self._sequence_of = {index: number for number, own in enumerate(self.sequences or ()) for index in own}
 
     def __len__(self) -> int:
         return len(self.entries)
 
     def __getitem__(self, ids: list[int]) -> EvalBatch:
         pairs = [source.load(record) for source, record in (self.entries[index] for index in ids)]
-        return EvalBatch(ids, [image for image, _ in pairs], [truth for _, truth in pairs])
+        frames = self.sequences and [(self._sequence_of[index], self.entries[index][1].frame or 0) for index in ids]
+        return EvalBatch(ids, [image for image, _ in pairs], [truth for _, truth in pairs], frames or None)
 
 
 @dataclass

@@ -4,7 +4,8 @@ Both samplers are DistributedSamplers, so that Lightning does not share them out
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,12 +49,30 @@ def limited(batches: int, limit: float | None) -> int:
 
 
 class EvaluationBatches(DistributedSampler[Any]):
-    """This rank's share of batches that are the same for any number of ranks, filled up with empty ones."""
+    """This rank's share of batches that are the same for any number of ranks, filled up with empty ones.
 
-    def __init__(self, count: int, batch_size: int, rank: int, ranks: int, limit: float | None = None) -> None:
-        batches = [list(range(start, min(start + batch_size, count))) for start in range(0, count, batch_size)]
+    Args:
+        sequences: indices that one rank must read in order.
+    """
+
+    def __init__(
+        self,
+        count: int,
+        batch_size: int,
+        rank: int,
+        ranks: int,
+        limit: float | None = None,
+        sequences: Sequence[Sequence[int]] | None = None,
+    ) -> None:
+        def cut(indices: Sequence[int]) -> list[Sequence[int]]:
+            return [indices[start : start + batch_size] for start in range(0, len(indices), batch_size)]
+
+        parts = cut(range(count)) if sequences is None else sequences
+        batches = [(number % ranks, list(batch)) for number, part in enumerate(parts) for batch in cut(part)]
         batches = batches[: limited(len(batches), limit)]
-        self.batches = (batches + [[]] * (-len(batches) % ranks))[rank::ranks]
+        longest = max(Counter(owner for owner, _ in batches).values(), default=0)
+        self.batches = [batch for owner, batch in batches if owner == rank]
+        self.batches += [[]] * (longest - len(self.batches))
 
     def __len__(self) -> int:
         return len(self.batches)

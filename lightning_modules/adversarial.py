@@ -1,12 +1,14 @@
 """Manual optimisation, for methods in which a discriminator has an optimiser of its own."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from typing import Any, Literal
 
 import torch
 from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 
+from faintsight.core.distributed import average_gradients
 from faintsight.core.settings import Settings
 from faintsight.lightning_modules.base import BaseModule, clip_gradients
 
@@ -19,8 +21,14 @@ class StepSettings(Settings):
     gradient_clip_algorithm: Literal["norm", "value"] = "norm"
 
 
+def _parameters(optimiser: torch.optim.Optimizer) -> list[nn.Parameter]:
+    return [parameter for group in optimiser.param_groups for parameter in group["params"]]
+
+
 class AdversarialModule(BaseModule):
     """A `training_step` calls `step_discriminator`, then `step_network`. The first optimiser is the network's.
+
+    Ranks exchange each gradient once in an update. DDP would exchange all of them after every backward pass.
 
     Args:
         steps: the keys of StepSettings.
@@ -43,8 +51,9 @@ class AdversarialModule(BaseModule):
         """Steps past Lightning's wrapper, which would count the step and change the fp16 scale in mid-update."""
         if self._accumulate(loss, batch_idx):
             optimiser, scaler = self.trainer.optimizers[1], self.trainer.scaler or torch.GradScaler(enabled=False)
+            parameters = _parameters(optimiser)
+            average_gradients(parameters)
             scaler.unscale_(optimiser)
-            parameters = [parameter for group in optimiser.param_groups for parameter in group["params"]]
             clip_gradients(parameters, self.steps.gradient_clip_val, self.steps.gradient_clip_algorithm)
             scaler.step(optimiser)
             optimiser.zero_grad()
@@ -53,6 +62,7 @@ class AdversarialModule(BaseModule):
         if self._accumulate(loss, batch_idx):
             optimisers: Any = self.optimizers()
             optimiser = optimisers[0] if isinstance(optimisers, list) else optimisers
+            average_gradients(_parameters(optimiser))
             optimiser.step()
             optimiser.optimizer.zero_grad()
             for schedule in self.schedules:
@@ -66,6 +76,7 @@ class AdversarialModule(BaseModule):
         """Add this batch's share of the gradient, and tell whether it is the last batch of its update."""
         first = batch_idx - batch_idx % self.batches_per_update
         count = int(min(self.batches_per_update, self.trainer.num_training_batches - first))
-        with torch.autocast(self.device.type, enabled=False):
+        without_traffic = getattr(self.trainer.strategy, "block_backward_sync", nullcontext)
+        with torch.autocast(self.device.type, enabled=False), without_traffic():
             self.manual_backward(loss / count)
         return batch_idx + 1 == first + count

@@ -1,7 +1,9 @@
 """The one evaluation loop: validation during training, final scores and `command=test`."""
 
+from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import pytorch_lightning as pl
 import torch
 from pytorch_lightning.trainer.states import TrainerFn
@@ -9,11 +11,13 @@ from torchmetrics import Metric
 
 from faintsight.core.batches import EvalBatch
 from faintsight.core.errors import UserError, log
+from faintsight.core.frames import Frame
 from faintsight.datamodules.base import BaseDataModule
 from faintsight.metrics.detection import DetectionMetrics
 from faintsight.metrics.infrared import CURVE_THRESHOLDS, InfraredMetrics
 from faintsight.metrics.per_image import Results, scalars
 from faintsight.models.predictor import Predictor
+from faintsight.models.sequences import Follower, follower
 
 
 class EvaluationModule(pl.LightningModule):
@@ -30,6 +34,7 @@ class EvaluationModule(pl.LightningModule):
         self.predictor = predictor
         self.results: dict[str, Results] = {}
         self.scores: dict[str, float] = {}
+        self._sequence: tuple[int, Follower] | None = None
         self._metrics: dict[int, Metric] = {}  # by loader. Not submodules: their records stay on the host.
 
     def make_metric(self) -> Metric:
@@ -55,9 +60,19 @@ class EvaluationModule(pl.LightningModule):
 
     def validation_step(self, batch: EvalBatch, batch_idx: int, dataloader_idx: int = 0) -> None:
         if batch_idx == 0:
-            self._metrics[dataloader_idx] = self.make_metric()
+            self._metrics[dataloader_idx], self._sequence = self.make_metric(), None
         with torch.compiler.set_stance("force_eager"):  # Or each frame size would be compiled anew.
-            self._metrics[dataloader_idx].update(batch.ids, self.predictor.predict(batch.images), batch.truths)
+            found = list(self._followed(batch)) if batch.frames else self.predictor.predict(batch.images)
+        self._metrics[dataloader_idx].update(batch.ids, found, batch.truths)
+
+    def _followed(self, batch: EvalBatch) -> Iterator[np.ndarray]:
+        """Probabilities that lie above the threshold exactly at the targets which `predict` gives for a video."""
+        for image, (sequence, number) in zip(batch.images, batch.frames or (), strict=True):
+            if self._sequence is None or self._sequence[0] != sequence:
+                self._sequence = sequence, follower(self.predictor)
+            following = self._sequence[1]
+            found = following.follow(Frame(image, number, None), following.observe([image])[0]).found
+            yield found.mask * np.maximum(found.probabilities, np.nextafter(np.float32(found.threshold), 1))
 
     def test_step(self, batch: EvalBatch, batch_idx: int, dataloader_idx: int = 0) -> None:
         EvaluationModule.validation_step(self, batch, batch_idx, dataloader_idx)

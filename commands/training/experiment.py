@@ -12,6 +12,7 @@ from faintsight.commands.training.trainer import make_trainer, own_loggers
 from faintsight.core.distributed import is_rank_zero, on_rank_zero
 from faintsight.core.errors import log
 from faintsight.core.run_folder import RunFolder
+from faintsight.core.slots import POSTPONED
 from faintsight.core.terminal import shell_path
 from faintsight.lightning_modules.base import BaseModule
 from faintsight.lightning_modules.rehearsal import rehearse
@@ -47,8 +48,9 @@ def train_and_test(cfg: RunConfig) -> None:
         except TimeLimitReached:
             log.info("Stopped at trainer.max_time, before the end. Go on with: resume=%s", shell_path(fit.folder.path))
             return
-        except (SystemExit, KeyboardInterrupt):
-            log.info("Stopped. Go on with: resume=%s", shell_path(fit.folder.path))
+        except (SystemExit, KeyboardInterrupt) as stop:
+            if getattr(stop, "code", None) != POSTPONED:
+                log.info("Stopped. Go on with: resume=%s", shell_path(fit.folder.path))
             raise
 
         setup = f"recipe={cfg.recipe} ablation={cfg.ablation} seed={cfg.seed}"

@@ -129,7 +129,7 @@ class Fit:
                 self.trainer.fit(self.module, datamodule=self.data, ckpt_path=resumed, weights_only=True)
             except SIGTERMException:  # Lightning would exit with 0, as if the run were done.
                 raise SystemExit(128 + signal.SIGTERM) from None
-            predictor.network.load_state_dict(on_rank_zero(predictor.network.state_dict))  # its BatchNorm statistics
+            predictor.network.load_state_dict(on_rank_zero(predictor.cpu().network.state_dict))  # for its BatchNorm
         elif cfg.inference["threshold"] is None:
             calibrate(predictor, self.data, make_trainer(cfg), cfg.trainer.limit_train_batches)
         facts = {"updates": self.trainer.global_step, "training_seconds": round(time.monotonic() - started, 1)}

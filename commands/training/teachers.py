@@ -9,11 +9,12 @@ from typing import Any
 from faintsight.commands.config.compose import CONF, identity
 from faintsight.commands.config.schema import RunConfig
 from faintsight.commands.training.fitting import Fit
-from faintsight.core.distributed import on_rank_zero, world_size
+from faintsight.core.distributed import is_rank_zero, on_rank_zero, world_size
 from faintsight.core.errors import log
 from faintsight.core.files import read_yaml
 from faintsight.core.nested import updated
 from faintsight.core.run_folder import RunFolder
+from faintsight.core.slots import give_way_while_locked
 from faintsight.core.terminal import shell_path
 from faintsight.lightning_modules.base import BaseModule, Teacher
 from faintsight.models.weights import locate, read_weights
@@ -68,6 +69,8 @@ def _trained(teacher: Teacher, student: Fit, start: Path | None, store: Path) ->
     learning = updated({key: values[key] for key in _LEARNING}, {"model.pretrained": first})
     name = identity(learning, data.fingerprints(), data.loading.batch_size, world_size())
     folder = RunFolder(store / f"{teacher.name}-{name}")
+    if is_rank_zero() and not folder.finished:
+        give_way_while_locked(folder.lock_file)
     with ExitStack() as held:
         on_rank_zero(lambda: bool(held.enter_context(folder.locked(wait=True))))
         if on_rank_zero(lambda: folder.finished):

@@ -94,7 +94,7 @@ def make_trainer(cfg: RunConfig, **changes: Any) -> pl.Trainer:
         "max_steps": cfg.trainer.max_steps or -1,
         "max_epochs": cfg.trainer.max_epochs or -1,
         "check_val_every_n_epoch": 1,
-        # Each of a GAN step's two backward passes leaves the other network's parameters unused.
+        # A method need not use every parameter in every step.
         "strategy": DDPStrategy(find_unused_parameters=True) if ranks > 1 else "auto",
         "plugins": [AtomicIO(), TorchElasticEnvironment() if ranks > 1 else LightningEnvironment()],
         **dict.fromkeys(("max_time", "limit_val_batches", "limit_test_batches")),  # The run applies these itself.

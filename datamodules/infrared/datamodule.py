@@ -23,11 +23,17 @@ class InfraredDataModule(BaseDataModule):
     digest_of = staticmethod(frame_digest)
     false_alarms: Tensor | None = None  # set by HardCrops
 
+    @property
+    def inference(self) -> SegmenterSettings:
+        """The settings of the predictor that is trained or scored."""
+        predictor = getattr(self.trainer and self.trainer.lightning_module, "predictor", None)
+        return SegmenterSettings(robust=True) if predictor is None else predictor.settings
+
+    @property
+    def in_sequences(self) -> bool:
+        return bool(self.inference.temporal)
+
     def training_set(self, views: RequiredViews) -> InfraredCrops:
         labelled = entries(list(self.sources.values()), "train")
-        predictor = getattr(self.trainer and self.trainer.lightning_module, "predictor", None)
-        inference = SegmenterSettings(robust=True) if predictor is None else predictor.settings
-        augmenter = Augmenter(self.augment)
-        return InfraredCrops(
-            labelled, list(self.unlabelled), self.transforms, self.seed, augmenter, inference, self.false_alarms
-        )
+        drawing = (self.transforms, self.seed, Augmenter(self.augment), self.inference, self.false_alarms)
+        return InfraredCrops(labelled, list(self.unlabelled), *drawing)

@@ -64,6 +64,7 @@ class Detector(Predictor[Detections]):
     def __init__(self, network: nn.Module, card: Card) -> None:
         super().__init__(Candidates(network), card)
         self.settings = DetectorSettings.parse(card.inference, "inference")
+        self.multiple: int = getattr(network, "multiple", STRIDE)  # that an input's sides are padded to
 
     def for_inference(self, device: torch.device | str) -> Self:
         super().for_inference(device)
@@ -104,7 +105,7 @@ class Detector(Predictor[Detections]):
             width, height = (max(round(own * (self.settings.size / side)), 1) for own in original)
             scaled, padding = (
                 resize(photo[top:bottom, left:right], (width, height)),
-                (0, -height % STRIDE, 0, -width % STRIDE),
+                (0, -height % self.multiple, 0, -width % self.multiple),
             )
             inputs.append(cv2.copyMakeBorder(scaled, *padding, cv2.BORDER_CONSTANT, value=(PAD_VALUE,) * 3))
             sizes.append(((width, height), original))

@@ -49,6 +49,7 @@ class ReadyDetector(DetectionNetwork):
 
     exportable = False
     takes_loss = False
+    multiple = 1  # Its boxes are relative to the whole input, and padding would shift them.
     membership: Tensor
 
     @validate_call

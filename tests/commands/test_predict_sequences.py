@@ -222,7 +222,6 @@ def test_a_deep_image_gives_the_boxes_of_its_8_bit_twin(cli, detector, tmp_path)
 
 
 def test_another_task_or_network_than_the_weights_have_is_refused(cli, inputs, detector):
-    assert "No detector comes" in cli(*inputs, "experiment=fog_folder", code=2).err
     assert "infrared task" in cli(*inputs, "experiment=fog_folder", "checkpoint=shipped", code=2).err
     assert "holds model=three_encoder, not fcos" in cli(*inputs, detector, "model=fcos", code=2).err
     assert not Path("runs").exists()

@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 from faintsight.core.batches import Boxes, RequiredViews
 from faintsight.core.errors import UserError
 from faintsight.datamodules.fog.photos import Photo
+from faintsight.datamodules.fog.records import no_boxes
+from faintsight.datamodules.fog.scattering import draw_fog
 from faintsight.datamodules.fog.views import ViewSettings, collate, make_views
 from faintsight.datamodules.infrared.augment import Augmenter, AugmentSettings, LabelledFrame, resize_mask
 from faintsight.datamodules.infrared.datamodule import InfraredDataModule
@@ -154,3 +156,26 @@ def test_boxes_and_all_views_stay_aligned(seed, height, width):
             assert targets.boxes[0, 0].tolist() == pytest.approx([x, y, x + across, y + down], abs=1)
         else:
             assert (targets.boxes[0, 0, 2:] - targets.boxes[0, 0, :2]).min() < 1
+
+
+@given(st.integers(0, 9999))
+def test_a_mosaics_boxes_cover_its_objects_in_both_resolutions(seed):
+    image, box = np.zeros((200, 300, 3), np.uint8), np.array([[90, 60, 210, 140.0]])
+    image[60:140, 90:210] = 255
+    photo, rng = Photo.of(image, image, Boxes(box, *np.zeros((3, 1), int))), np.random.default_rng(seed)
+    settings = ViewSettings(size=128, crop=(96, 128), zoom=0.5)
+    batch = collate([make_views([(photo, rng)] * 4, settings, RequiredViews(high="foggy"))])
+    high = targets_in_windows(batch.targets, batch.windows, 96, 128)
+    for view, targets in ((batch.foggy, batch.targets), (batch.high, high)):
+        covered = np.zeros((96, 128), np.uint8)
+        for left, top, right, bottom in targets.boxes[0].round().int().tolist():
+            covered[top:bottom, left:right] = 1
+        assert not cv2.erode(covered ^ (view[0, 0] > 127).numpy(), np.ones((3, 3)), borderValue=0).any()
+
+
+def test_fog_on_a_crop_is_the_fog_of_the_whole_image():
+    image = cv2.resize(np.random.default_rng(0).integers(256, size=(6, 9, 3), dtype=np.uint8), (300, 200))
+    fog, settings = draw_fog(0.02, "ground", np.random.default_rng(0)), ViewSettings(size=200, crop=(96, 128))
+    late, early = Photo.of(image, image, no_boxes())._replace(fog=fog), Photo.of(image, fog.over(image), no_boxes())
+    views = [make_views([(own, np.random.default_rng(1))], settings, RequiredViews()).foggy for own in (late, early)]
+    assert cv2.absdiff(*views).max() <= 3
