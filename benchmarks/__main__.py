@@ -7,6 +7,7 @@ import statistics
 import tempfile
 from pathlib import Path
 
+from benchmarks.measures import measures
 from benchmarks.pairs import Bench, Timing
 
 
@@ -18,7 +19,7 @@ def summary(timings: list[Timing]) -> tuple[float, str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-    parser.add_argument("pairs", nargs="*", help="names from the table's first column; by default all")
+    parser.add_argument("pairs", nargs="*", help="names from the tables' first columns; by default all but race")
     parser.add_argument("--infrared", type=Path, required=True, help="a run of experiment=mfeu_sirst")
     parser.add_argument("--fog", type=Path, required=True, help="a run of experiment=fog_folder recipe=quick")
     parser.add_argument(
@@ -31,11 +32,13 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as scratch:
         data, infrared, fog = (path.resolve() for path in (options.data, options.infrared, options.fog))
-        pairs = Bench(data, infrared, fog, Path(scratch), options.steps, options.sweep_steps).pairs()
-        if unknown := set(options.pairs) - pairs.keys():
-            parser.error(f"there is no pair {min(unknown)}; choose from {', '.join(pairs)}")
+        bench = Bench(data / "sirst", data / "roads", infrared, fog, Path(scratch), options.steps, options.sweep_steps)
+        pairs, alone = bench.pairs(), measures(bench)
+        names = options.pairs or [*pairs, *(name for name in alone if name != "race")]
+        if unknown := set(names) - {*pairs, *alone}:
+            parser.error(f"there is no pair {min(unknown)}; choose from {', '.join([*pairs, *alone])}")
         print("| pair | seconds for | baseline | ours | ratio | peak MB | data wait |\n" + "|---" * 7 + "|")
-        for name in options.pairs or pairs:
+        for name in (name for name in names if name in pairs):
             work, baseline, ours = pairs[name]
             theirs, own = map(list, zip(*((baseline(), ours()) for _ in range(options.repeats)), strict=True))
             if not all(map(math.isclose, theirs[0].figures or [], own[0].figures or [])):
@@ -44,6 +47,9 @@ def main() -> None:
             memory = " / ".join(f"{max(timing.peak_mb for timing in side):.0f}" for side in (theirs, own))
             wait = "" if own[0].data_wait is None else f"{max(timing.data_wait for timing in own):.0%}"
             print(f"| {name} | {work} | {first} | {second} | {slow / fast:.1f}× | {memory} | {wait} |", flush=True)
+        print("\n| measure | of | figure |\n|---|---|---|")
+        for name in (name for name in names if name in alone):
+            print(f"| {name} | {alone[name][0]} | {alone[name][1]()} |", flush=True)
 
 
 main()

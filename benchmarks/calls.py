@@ -5,18 +5,22 @@ import json
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from benchmarks import plain
 from faintsight.core.batches import Boxes, Detections
-from faintsight.core.images import read_image
+from faintsight.core.files import list_files
+from faintsight.core.images import IMAGE_SUFFIXES, read_image
+from faintsight.datamodules.infrared.demo import infrared_scene
 from faintsight.datamodules.infrared.masks import read_mask
 from faintsight.metrics.detection import DetectionMetrics, coco_truth
 from faintsight.metrics.infrared import InfraredMetrics
-from faintsight.models import load
+from faintsight.models import create_model, load
 from faintsight.reporting.predictions import coco_results
 
 Work = Callable[[], Any]
@@ -73,9 +77,27 @@ def coco(ours: bool, images: int) -> Work:
     return reference
 
 
+def segment(ours: bool, rival: str) -> Work:
+    """From a 640×512 frame to its targets, ten times, with `shipped_fast` or with a rival."""
+    frame = np.tile(infrared_scene(np.random.default_rng(0))[0], (8, 8))[:512, :640].copy()
+    if ours or rival == "shipped":
+        model: Any = load("shipped_fast" if ours else rival)
+        once = lambda: model(frame).targets  # noqa: E731
+    else:
+        network = create_model(rival).network.to(plain.DEVICE, memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
+        once = partial(plain.segment, network, frame)
+
+    def predict() -> None:
+        for _ in range(10):
+            once()
+
+    once()
+    return predict
+
+
 def detect(ours: bool, checkpoint: str, root: str, batch: int) -> Work:
     """Boxes for 96 decoded images, which ours is given `batch` at a time."""
-    images = [read_image(path) for path in sorted(Path(root, "JPEGImages").iterdir())[:96]]
+    images = [read_image(path) for path in list_files(Path(root), IMAGE_SUFFIXES)[:96]]
     model: Any = load(checkpoint) if ours else plain.loaded(checkpoint)
 
     def predict() -> None:

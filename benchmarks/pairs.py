@@ -49,12 +49,17 @@ def last_row(history: Path) -> dict[str, str]:
 
 @dataclass
 class Bench:
-    data: Path  # holds sirst and roads
+    infrared_data: Path
+    fog_data: Path
     infrared: Path  # trained runs
     fog: Path
     scratch: Path
     steps: int
     sweep_steps: int
+
+    @property
+    def fog_overrides(self) -> tuple[str, ...]:
+        return "experiment=fog_folder", f"data.root={self.fog_data}", "recipe=quick", "model.pretrained=false"
 
     def folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self.scratch))
@@ -71,9 +76,9 @@ class Bench:
 
     def pairs(self) -> dict[str, tuple[str, Callable[[], Timing], Callable[[], Timing]]]:
         """By name: what the seconds are of, the baseline, and ours."""
-        sirst, roads, steps = self.data / "sirst", self.data / "roads", self.steps + WARM_UP_STEPS
-        fog = ("experiment=fog_folder", f"data.root={roads}", "recipe=quick", "model.pretrained=false")
-        predict = ("run.py", "command=predict", f"checkpoint={self.infrared}", f"source={sirst / 'images'}")
+        sirst, roads, steps, fog = self.infrared_data, self.fog_data, self.steps + WARM_UP_STEPS, self.fog_overrides
+        frames = next(folder for folder in (sirst / "images", sirst / "train/images") if folder.is_dir())
+        predict = ("run.py", "command=predict", f"checkpoint={self.infrared}", f"source={frames}")
         sweep = ("run.py", "-m", *fog, "sweep=fog_ablation", f"trainer.max_steps={self.sweep_steps}", "data.curve=[]")
 
         def plain_sweep() -> Timing:
@@ -97,7 +102,7 @@ class Bench:
             "mfeu_training": (
                 "a step on 16 crops of 256²",
                 lambda: call("plain", "train_infrared", sirst, steps),
-                lambda: self.training(16, "experiment=mfeu_sirst", f"data.root={sirst}"),
+                lambda: self.training(16, "experiment=mfeu_folder", f"data.root={sirst}"),
             ),
             "fog_training": (
                 "a step on 8 images of 320×192",
@@ -110,10 +115,12 @@ class Bench:
                 own_sweep,
             ),
             "mfeu_predict": (
-                "427 images, with start-up",
-                lambda: call("plain", "predict_infrared", self.infrared, sirst / "images", self.folder(), whole=True),
+                f"{len(list(frames.iterdir()))} images, with start-up",
+                lambda: call("plain", "predict_infrared", self.infrared, frames, self.folder(), whole=True),
                 lambda: timed(*predict, f"output={self.folder()}")[0],
             ),
+            "fast_predict": ("ten 640×512 frames, against DNANet", *both("segment", "dnanet")),
+            "fast_against_shipped": ("ten 640×512 frames, against the shipped model", *both("segment", "shipped")),
             "fog_predict_one": ("96 images, one at a time", *both("detect", self.fog, roads, 1)),
             "fog_predict_batched": ("96 images, 16 at a time", *both("detect", self.fog, roads, 16)),
             "pd_fa": ("85 images, 22 thresholds", *both("curves", self.infrared, sirst)),

@@ -78,7 +78,7 @@ def train_fog(root: str, steps: int, ablation: str = "none", score: bool = False
     from faintsight.models.fog.network import FogDetector
 
     guided, enriched, textured = (ablation == "none" or name in ablation.split("_") for name in ("kg", "se", "ta"))
-    data = FogDataModule(root, augment=FOG_VIEWS, cache_mb=0)
+    data = FogDataModule(root, augment=FOG_VIEWS, cache_mb=0, disk_cache_mb=0)
     data.read()
     options = [(guided, enriched), *[(False, False)] * (guided + textured)]
     student, *teachers = (FogDetector(len(data.classes), *FOG_NETWORK, *own).to(DEVICE) for own in options)
@@ -130,21 +130,47 @@ def detect(network: nn.Module, image: np.ndarray) -> np.ndarray:
 
 
 @torch.no_grad()
+def segment(network: nn.Module, pixels: np.ndarray) -> tuple[np.ndarray, list[Any]]:
+    """A frame's mask and its blobs."""
+    frame, (height, width) = pixels.astype(np.float32), pixels.shape
+    frame = np.pad((frame - frame.mean()) / frame.std(), ((0, -height % 32), (0, -width % 32)), "reflect")
+    logits = network(torch.from_numpy(frame)[None, None].to(DEVICE))[0]
+    mask = (logits[0, 0, :height, :width].sigmoid() > 0.5).cpu().numpy()
+    return mask, measure.regionprops(measure.label(mask, connectivity=2))
+
+
+def train_dnanet(root: str, lists: str, seconds: float) -> float:
+    """The test IoU after this time, by BasicIRSTD's recipe: Adam at 5e-4, soft IoU, 16 crops of 256², 400 epochs."""
+    from faintsight.datamodules.infrared.datamodule import InfraredDataModule
+    from faintsight.models import create_model
+    from faintsight.models.infrared.rivals.iou_losses import SoftIoU
+
+    named: dict[str, Any] = {f"{split}_list": Path(lists, f"{split}.txt") for split in ("train", "test")}
+    data = InfraredDataModule(root, {"size": 256, "on_target": 0.5}, val_fraction=0, cache_mb=0, **named)
+    data.read()
+    network = create_model("dnanet").network.to(DEVICE, memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+    crops, loss, optimiser = data.training_set(RequiredViews()), SoftIoU(), torch.optim.Adam(network.parameters(), 5e-4)
+    epoch, deadline = len(crops) // 16 + 1, time.perf_counter() + seconds
+    schedule = torch.optim.lr_scheduler.MultiStepLR(optimiser, [200 * epoch, 300 * epoch], 0.1)
+    for batch in DataLoader(Batches(crops, 16, 400 * epoch), batch_size=None, num_workers=1):
+        descend(optimiser, sum(loss(network(batch.images.to(DEVICE)), batch.targets.to(DEVICE)).values()))
+        schedule.step()
+        if time.perf_counter() > deadline:
+            break
+    pairs = [(segment(network.eval(), frame)[0], mask) for frame, mask in map(data.main.load, data.main.splits["test"])]
+    return float(sum((own & true).sum() for own, true in pairs) / sum((own | true).sum() for own, true in pairs))
+
+
 def predict_infrared(checkpoint: str, source: str, output: str) -> float:
     """Writes what `command=predict` writes. Seconds per image, without start-up."""
     network, paths, started = loaded(checkpoint), sorted(Path(source).glob("*.png")), time.perf_counter()
     with Path(output, "targets.csv").open("w") as table:
         for path in paths:
             image = Image.open(path).convert("L")
-            frame = np.array(image, np.float32)
-            frame = np.pad(
-                (frame - frame.mean()) / frame.std(), ((0, -image.height % 32), (0, -image.width % 32)), "reflect"
-            )
-            logits = network(torch.from_numpy(frame)[None, None].to(DEVICE))[0]
-            mask = (logits[0, 0, : image.height, : image.width].sigmoid() > 0.5).cpu().numpy()
+            mask, regions = segment(network, np.array(image))
             Image.fromarray(mask * np.uint8(255)).save(Path(output, path.name))
             overlay = image.convert("RGB")
-            for region in measure.regionprops(measure.label(mask, connectivity=2)):
+            for region in regions:
                 print(path.name, *region.centroid, region.area, sep=",", file=table)
                 ImageDraw.Draw(overlay).rectangle([region.bbox[index] for index in (1, 0, 3, 2)], outline="red")
             overlay.save(Path(output, f"{path.stem}.jpg"))

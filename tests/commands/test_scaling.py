@@ -1,5 +1,6 @@
 """Several ranks, kills and resumes, each in real processes."""
 
+import re
 import signal
 import socket
 import subprocess
@@ -10,6 +11,8 @@ import psutil
 import pytest
 import torch
 
+from faintsight.core.slots import run_jobs
+from tests.jobs import share_a_teacher
 from tests.samples import ROOT, command, run_process, same, scores, weights
 
 # Runs the command line, and saves each rank's own weights when training ends.
@@ -87,6 +90,19 @@ def test_a_killed_gan_run_resumes_to_the_same_weights_and_one_wandb_run(cli, fog
     ]
     assert steps[0] == steps[1]
     assert len(list(tmp_path.glob("broken/wandb/offline-run-*"))) == 1
+
+
+def test_a_job_gives_its_place_to_the_next_while_another_trains_its_teacher(tmp_path):
+    common = {"sweep_folder": tmp_path, "trainer": {"accelerator": "cpu", "devices": 1}}
+    jobs = [common | {"output": name} for name in ("trains", "needs", "other")]
+    assert run_jobs(share_a_teacher, jobs, parallel=2) == [0, 0, 0]
+    assert (tmp_path / "trains").read_text() == (tmp_path / "needs").read_text() == "True"
+
+
+def test_the_device_checks_run_on_a_cpu():
+    done = subprocess.run([sys.executable, "-m", "benchmarks.devices", "infrared"], cwd=ROOT, capture_output=True)
+    assert done.returncode == 0, done.stdout
+    assert re.search(rb"infrared, agreement \| (\S+), and \1 on the CPU", done.stdout)
 
 
 def test_sigterm_does_not_look_like_success(infrared, tmp_path):

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import pytorch_lightning as pl
 import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,11 +11,15 @@ from hypothesis import strategies as st
 from faintsight.core import video
 from faintsight.core.batches import Boxes, RequiredViews
 from faintsight.core.errors import UserError
+from faintsight.core.frames import read_frames
 from faintsight.datamodules.infrared.datamodule import InfraredDataModule
 from faintsight.datamodules.infrared.growing import grow_mask
+from faintsight.lightning_modules.evaluation import EvaluationModule
+from faintsight.models import track
 from faintsight.models.infrared.blobs import mask_blobs
 from tests.exports import CORNERS, LINE, coco, labelme, write
 from tests.samples import TINY_INFRARED, frame, loaded, names, read_infrared, save, scores
+from tests.scenes import ground, spot_model, view
 from tests.videos import write_video
 
 POINT = [70, 10, 71, 11]
@@ -233,3 +238,21 @@ def test_clips_are_checked_trained_on_tested_and_compared_without_an_iou(cli, tm
     assert "target F1" in cli("command=report", "runs=runs", "output=report").out
     for file in ("runs/own/metrics.json", "runs/own/history.csv", "runs/shipped/curves.csv", "report/report.md"):
         assert "iou" not in Path(file).read_text().lower()
+
+
+def test_sequences_are_scored_with_earlier_frames_as_they_are_predicted(tmp_path):
+    rock, rows = (90, 70, 80), "".join(f"{n + 1},1,{21 + 2 * n},31,1,1,1,1,1\n" for n in range(24))
+    for seed in range(2):
+        frames = [view(ground(seed), 0, [(20 + 2 * n, 30, 60 if n < 16 else 30), rock], n) for n in range(24)]
+        write_video(tmp_path / f"{seed}.mkv", frames)
+        write(tmp_path, {f"{seed}.txt": rows})
+
+    def scored(**inference):
+        trainer = pl.Trainer(logger=False, enable_progress_bar=False)
+        (data := InfraredDataModule(tmp_path, test_fraction=1)).read(["test"])
+        return trainer.test(EvaluationModule(spot_model(**inference)), data, verbose=False)[0]
+
+    alone, followed = scored(), scored(temporal=True)
+    assert (alone["test/pd"], followed["test/pd"]) == pytest.approx((16 / 24, 1))
+    tracked = [own for seed in "01" for own in track(read_frames(tmp_path / f"{seed}.mkv"), spot_model())]
+    assert followed["test/false_per_frame"] == pytest.approx(sum(len(own.tracks) - 1 for own in tracked) / 48)
