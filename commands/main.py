@@ -1,5 +1,6 @@
 """The entry point: compose the config with Hydra, and run the command that it names."""
 
+import argparse
 import importlib
 import os
 import signal
@@ -49,5 +50,7 @@ def main() -> None:
             print((CONF / "help.txt").read_text(encoding="utf-8"), end="")
             return
         sys.argv[1:] = prepared(sys.argv[1:])
+        # argparse refuses a help text of Hydra 1.3 that is no string. That help is never shown.
+        argparse.ArgumentParser._check_help = lambda *_: None  # type: ignore[attr-defined]
         with explaining_hydra():
             hydra.main(str(CONF), "config", "1.3")(run_composed)()

@@ -33,7 +33,7 @@ experiment: ${hydra:runtime.choices.experiment}
 recipe: ${hydra:runtime.choices.recipe}
 ablation: ${hydra:runtime.choices.ablation}
 
-checkpoint: null  # weights to test, predict with, export or fine-tune; `shipped` is the infrared model that comes along
+checkpoint: null  # weights to test, predict with, export or fine-tune: a run, shipped, shipped_fast or hf:OWNER/NAME
 resume: null  # a run to go on with
 repeat: null  # a run whose config to train again
 source: null  # of predict, calibrate and fog

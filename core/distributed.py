@@ -3,14 +3,13 @@
 import functools
 from collections.abc import Callable, Sequence
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
 
 from faintsight.core.errors import UserError
 
-T = TypeVar("T")
 TIMEOUT = timedelta(minutes=10)  # of a collective, after which a rank counts as lost
 
 
@@ -32,7 +31,7 @@ def patient_group() -> Any:
     return dist.new_group(backend="gloo", timeout=timedelta(days=7))
 
 
-def on_rank_zero(action: Callable[[], T]) -> T:
+def on_rank_zero[T](action: Callable[[], T]) -> T:
     """Run an action on rank zero, and give every rank its result or its UserError."""
     if not dist.is_initialized():
         return action()

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Generic, TypeVar
 
 
 @dataclass
@@ -35,11 +34,8 @@ class Record:
         return {self.digest, self.original_digest} - {""}
 
 
-R = TypeVar("R", bound=Record)
-
-
 @dataclass
-class Division(Generic[R]):
+class Division[R: Record]:
     """Records by split."""
 
     splits: dict[str, list[R]] = field(default_factory=dict)

@@ -4,7 +4,7 @@ import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Generic
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from pydantic import BeforeValidator, NonNegativeInt
@@ -17,7 +17,7 @@ from faintsight.datamodules.groups import assign_groups, match_groups
 from faintsight.datamodules.inventory import Inventory
 from faintsight.datamodules.manifest import Manifest
 from faintsight.datamodules.naming import SPLITS, comparable
-from faintsight.datamodules.records import R
+from faintsight.datamodules.records import Record
 from faintsight.datamodules.splits import SplitSettings, divide, restore
 
 
@@ -36,7 +36,7 @@ class SourceSettings(SplitSettings, ClassSettings):
     drop_repeats: bool = False  # leave out training images whose pixels a scored image has too
 
 
-class Source(ABC, Generic[R]):
+class Source[R: Record](ABC):
     """A dataset on disk. `read` checks every file that will be used before anything is trained."""
 
     where_to_get: ClassVar[str] = "Give the dataset's folder as data.root=DIR."

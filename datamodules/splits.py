@@ -11,7 +11,7 @@ from faintsight.core.errors import UserError, log, some
 from faintsight.core.settings import Fraction, ProperFraction, Settings
 from faintsight.datamodules.inventory import Inventory
 from faintsight.datamodules.naming import SPLITS
-from faintsight.datamodules.records import Division, R
+from faintsight.datamodules.records import Division, Record
 from faintsight.datamodules.stated import Statements
 
 DEFAULT_FRACTIONS = {"val": 0.1, "test": 0.2}
@@ -28,18 +28,18 @@ class SplitSettings(Settings):
     groups: Literal[False] | re.Pattern[str] | None = None  # None: as the names tell
 
 
-def _groups(records: Sequence[R]) -> list[list[R]]:
+def _groups[R: Record](records: Sequence[R]) -> list[list[R]]:
     found = defaultdict(list)
     for record in records:
         found[(record.group, "" if record.group else record.name)].append(record)
     return list(found.values())
 
 
-def _is_one_sequence(records: Sequence[R]) -> bool:
+def _is_one_sequence[R: Record](records: Sequence[R]) -> bool:
     return len(_groups(records)) == 1 and len({record.frame for record in records}) > 1
 
 
-def draw(records: Sequence[R], fraction: float, seed: int, by_time: bool = False) -> tuple[list[R], list[R]]:
+def draw[R: Record](records: Sequence[R], fraction: float, seed: int, by_time: bool = False) -> tuple[list[R], list[R]]:
     """The rest, and the whole groups that come nearest to `fraction`. They depend on the seed and the names alone.
 
     Args:
@@ -67,7 +67,9 @@ def draw(records: Sequence[R], fraction: float, seed: int, by_time: bool = False
     return sorted(rest, key=lambda record: record.name), sorted(drawn, key=lambda record: record.name)
 
 
-def _given(records: Sequence[R], settings: SplitSettings, inventory: Inventory, faults: list[str]) -> Division[R]:
+def _given[R: Record](
+    records: Sequence[R], settings: SplitSettings, inventory: Inventory, faults: list[str]
+) -> Division[R]:
     """The splits that the user's lists and the dataset state."""
     chosen = {split: path for split in SPLITS if (path := getattr(settings, f"{split}_list"))}
     statements = Statements(records, inventory, faults)
@@ -85,7 +87,9 @@ def _given(records: Sequence[R], settings: SplitSettings, inventory: Inventory, 
     return division
 
 
-def divide(records: Sequence[R], settings: SplitSettings, inventory: Inventory, faults: list[str]) -> Division[R]:
+def divide[R: Record](
+    records: Sequence[R], settings: SplitSettings, inventory: Inventory, faults: list[str]
+) -> Division[R]:
     division = _given(records, settings, inventory, faults)
     splits, seed = division.splits, settings.split_seed
     _refuse_shared_files(division, faults)
@@ -118,7 +122,9 @@ def divide(records: Sequence[R], settings: SplitSettings, inventory: Inventory, 
     return division
 
 
-def restore(records: Sequence[R], recorded: Mapping[str, Sequence[str]], root: Path, faults: list[str]) -> Division[R]:
+def restore[R: Record](
+    records: Sequence[R], recorded: Mapping[str, Sequence[str]], root: Path, faults: list[str]
+) -> Division[R]:
     """The splits of an earlier run, in its order. It names an image as its record does, or by its whole path."""
     by_name, by_path = defaultdict(list), defaultdict(list)
     for record in records:
@@ -133,7 +139,7 @@ def restore(records: Sequence[R], recorded: Mapping[str, Sequence[str]], root: P
     return Division(splits, dict.fromkeys(SPLITS, "the run's own lists"))
 
 
-def _refuse_shared_files(division: Division[R], faults: list[str]) -> None:
+def _refuse_shared_files[R: Record](division: Division[R], faults: list[str]) -> None:
     owners: dict[Hashable, str] = {}
     for split in (split for split in SPLITS if split in division.splits):
         for record in division.splits[split]:
@@ -144,7 +150,7 @@ def _refuse_shared_files(division: Division[R], faults: list[str]) -> None:
                 )
 
 
-def _warn_of_split_groups(division: Division[R]) -> None:
+def _warn_of_split_groups[R: Record](division: Division[R]) -> None:
     trained = {record.group for record in division.splits["train"]} - {""}
     for split in ("val", "test"):
         if shared := sorted(trained.intersection(record.group for record in division.splits[split])):

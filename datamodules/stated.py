@@ -6,7 +6,6 @@ from contextlib import suppress
 from functools import cached_property
 from itertools import combinations, takewhile
 from pathlib import Path, PurePosixPath
-from typing import Generic
 
 from faintsight.core.errors import UserError, log
 from faintsight.core.files import read_lines
@@ -15,13 +14,13 @@ from faintsight.core.images import IMAGE_SUFFIXES
 from faintsight.datamodules.descriptions import find_descriptions
 from faintsight.datamodules.inventory import Inventory
 from faintsight.datamodules.naming import SPLITS, comparable, split_mentioned, split_named, split_of_folders, words
-from faintsight.datamodules.records import Division, R
+from faintsight.datamodules.records import Division, Record
 
 LIST_FOLDERS = ("idx_427", "img_idx", "imagesets/main", "imagesets/segmentation", "imagesets", "splits", "lists")
 _SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES
 
 
-class NameIndex(Generic[R]):
+class NameIndex[R: Record]:
     """Finds records as lists name them: by name or path, with or without the extension."""
 
     def __init__(self, records: Sequence[R], root: Path) -> None:
@@ -114,7 +113,7 @@ def _one_list_each(paths: Sequence[Path]) -> dict[str, Path]:
     return lists
 
 
-class Statements(Generic[R]):
+class Statements[R: Record]:
     """Reads what the files below a root say about the splits of its records."""
 
     def __init__(self, records: Sequence[R], inventory: Inventory, faults: list[str]) -> None:

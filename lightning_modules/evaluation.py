@@ -67,11 +67,12 @@ class EvaluationModule(pl.LightningModule):
 
     def _followed(self, batch: EvalBatch) -> Iterator[np.ndarray]:
         """Probabilities that lie above the threshold exactly at the targets which `predict` gives for a video."""
-        for image, (sequence, number) in zip(batch.images, batch.frames or (), strict=True):
-            if self._sequence is None or self._sequence[0] != sequence:
-                self._sequence = sequence, follower(self.predictor)
-            following = self._sequence[1]
-            found = following.follow(Frame(image, number, None), following.observe([image])[0]).found
+        assert batch.frames
+        if self._sequence is None or self._sequence[0] != batch.frames[0][0]:  # A batch lies within one sequence.
+            self._sequence = batch.frames[0][0], follower(self.predictor)
+        following = self._sequence[1]
+        for image, (_, number), seen in zip(batch.images, batch.frames, following.observe(batch.images), strict=True):
+            found = following.follow(Frame(image, number, None), seen).found
             yield found.mask * np.maximum(found.probabilities, np.nextafter(np.float32(found.threshold), 1))
 
     def test_step(self, batch: EvalBatch, batch_idx: int, dataloader_idx: int = 0) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from itertools import chain
 from pathlib import Path
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -20,8 +20,6 @@ from faintsight.models.card import Card
 from faintsight.models.inference import folded
 from faintsight.models.losses import Loss
 
-Prediction = TypeVar("Prediction")
-
 STRIDE = 32  # Inputs are padded to a multiple of this, so that every stage halves exactly.
 BATCH_PIXELS = {"cpu": 1 << 18, "cuda": 1 << 22}
 
@@ -32,7 +30,7 @@ def _tf32(allowed: bool) -> AbstractContextManager[None]:
     return nullcontext() if allowed else cudnn.flags(True, cudnn.benchmark, 10, cudnn.deterministic, allow_tf32=False)
 
 
-class Predictor(nn.Module, ABC, Generic[Prediction]):
+class Predictor[Prediction](nn.Module, ABC):
     """A network with its pre- and post-processing.
 
     Attributes:

@@ -12,7 +12,7 @@ An example is plain JSON values:
 import base64
 import io
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import cv2
 import numpy as np
@@ -30,10 +30,8 @@ COUNT = 4
 MAX_BOXES = 200  # of each kind
 IMAGE_SIDE, ZOOM_SIDE = 384, 128
 
-Record = TypeVar("Record")
 
-
-def choose(records: Sequence[Record], difficulty: Callable[[Record], float]) -> list[Record]:
+def choose[Record](records: Sequence[Record], difficulty: Callable[[Record], float]) -> list[Record]:
     """Records at even steps through the order of `difficulty`. Where it is 0, there is nothing to show."""
     ranked = [own for own in records if difficulty(own)] or list(records)
     ranked.sort(key=lambda own: (difficulty(own), own.digest, getattr(own, "beta", 0)))  # type: ignore[attr-defined]

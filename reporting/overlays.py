@@ -2,7 +2,6 @@
 
 import colorsys
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -17,8 +16,6 @@ GREEN, RED, BLUE, GREY = (40, 220, 90), (255, 60, 50), (60, 150, 255), (190, 190
 SHOWN_SCORE = TRACKED_SCORE
 MAGNIFIED = 3
 PANEL = 240
-
-T = TypeVar("T")
 
 
 def stretched(image: np.ndarray) -> np.ndarray:
@@ -137,7 +134,7 @@ def sheet(name: str, text: str, tiles: Sequence[np.ndarray], columns: int) -> Pi
     return Picture(name, text, cv2.imencode(".png", grid[..., ::-1])[1].tobytes(), wide=True)
 
 
-def spread(items: Sequence[T], count: int = 20) -> Sequence[T]:
+def spread[T](items: Sequence[T], count: int = 20) -> Sequence[T]:
     """A few items from all over a list."""
     return items[:: max(len(items) // count, 1)][:count]
 

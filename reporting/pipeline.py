@@ -7,7 +7,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from itertools import chain, islice
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
@@ -22,12 +22,11 @@ from faintsight.models.sequences import Tracked, follower
 from faintsight.reporting.prediction_folder import PredictionFolder
 from faintsight.reporting.predictions import Origin, PredictionFiles
 
-T = TypeVar("T")
 MAX_WORKERS = 8
 GPU_CHUNK = 16
 
 
-def in_order(
+def in_order[T](
     work: Callable[[list[T]], list[Any]], items: Iterable[T], workers: int, chunk_size: int
 ) -> Generator[Any, None, None]:
     """The results of `work` on chunks of the items. The workers share torch's threads.

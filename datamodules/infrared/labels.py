@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -25,10 +25,7 @@ class FrameRecord(Record):
     labels_digest: str = ""
 
 
-F = TypeVar("F", bound=FrameRecord)
-
-
-class FrameLabels(ABC, Generic[F]):
+class FrameLabels[F: FrameRecord](ABC):
     """The frames of one dataset with one kind of label. `measure`, `inspect`, `arrays` and `review` serve Source's.
 
     Attributes:
