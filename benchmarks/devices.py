@@ -76,8 +76,8 @@ class Checks:
             yield f"{task}, agreement", partial(self.agreement, task)
             several = partial(self.train, task, "2", f"trainer.devices={gpus}")
             yield f"{task}, all GPUs", several if gpus > 1 else None
-        compiled = partial(self.train, "infrared", "3", "model=small", "compile=reduce-overhead")
-        yield "torch.compile, model=small", None if self.small else compiled
+        compiled = partial(self.train, "infrared", "3", "model=small_unet", "compile=reduce-overhead")
+        yield "torch.compile, model=small_unet", None if self.small else compiled
         for name in PAIRS:
             yield name, None if self.small else partial(self.pair, name)
 

@@ -13,7 +13,7 @@ from faintsight.models.weights import read_weights
 
 MANY = 100_000
 DNANET_IOU = 0.748  # published for the 213/214 lists
-RACE = ("recipe=quick", "model=small", "data.batch_size=8", "data.val_fraction=0", "wandb.mode=disabled")
+RACE = ("recipe=quick", "model=small_unet", "data.batch_size=8", "data.val_fraction=0", "wandb.mode=disabled")
 
 
 def measures(bench: Bench) -> dict[str, tuple[str, Callable[[], str]]]:

@@ -1,7 +1,8 @@
 """Networks by name. Weights store the name, so loading them never imports what a file says."""
 
+import functools
 import pkgutil
-from importlib.metadata import entry_points
+from importlib.metadata import EntryPoints, entry_points
 from typing import Any
 
 from torch import nn
@@ -19,19 +20,22 @@ _registered: dict[str, Any] = {}
 
 
 def register(name: str, network: Any) -> None:
-    """Make a user's own network class known under `name`, for this process."""
-    if name in _NETWORKS:
-        raise UserError(f"model.name={name} is a built-in network. Give yours another name.")
+    """Make a user's own network class known under `name`, for this process. It goes before a built-in one."""
     _registered[name] = network
 
 
+@functools.cache
+def _installed(name: str) -> EntryPoints:
+    return entry_points(group=ENTRY_POINTS, name=name)
+
+
 def network_class(name: str) -> Any:
-    if name in _NETWORKS:
-        return pkgutil.resolve_name(_NETWORKS[name])
     if name in _registered:
         return _registered[name]
-    for entry in entry_points(group=ENTRY_POINTS, name=name):
+    for entry in _installed(name):
         return entry.load()
+    if name in _NETWORKS:
+        return pkgutil.resolve_name(_NETWORKS[name])
     raise UserError(
         f"No network is named {name}. {suggest(name, _NETWORKS)}\n"
         f"For a network of your own, give its model= again, or install it with a {ENTRY_POINTS} entry point."

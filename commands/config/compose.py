@@ -46,10 +46,14 @@ for name, resolver in {
 
 def _own_files(hydra: Any, loader: Any) -> Iterator[Any]:
     """The user's YAML files that went into the config, and that of an ablation, which is chosen for its keys."""
-    has_own = any(source.provider == "command-line" for source in hydra.runtime.config_sources)
-    if has_own or hydra.runtime.choices.ablation != "none":
+    folders = [Path(source.path) for source in hydra.runtime.config_sources if source.provider == "command-line"]
+    if folders or hydra.runtime.choices.ablation != "none":
         for entry in loader.compute_defaults_list("config", list(hydra.overrides.task), RunMode.RUN).defaults:
             file = loader.repository.load_config(entry.config_path)
+            name = f"{entry.config_path}.yaml"
+            for own in (folder / name for folder in folders if file.provider == "main" and "/" in name):
+                if own.is_file() and own.read_bytes() != (CONF / name).read_bytes():
+                    raise UserError(f"{own} has the name of a built-in file, which would hide it. Rename the file.")
             if file.provider == "command-line" or entry.config_path.startswith("ablation/"):
                 yield entry, file
 

@@ -3,7 +3,7 @@
 # The built-in networks by the name that `model=` takes and weights store.
 NETWORKS = {
     "mfeu": "mfeu:MFEUNet",
-    "small": "small:SmallUNet",
+    "small_unet": "small:SmallUNet",
     "dnanet": "rivals.dnanet:DNANet",
     "istdu": "rivals.istdu:ISTDUNet",
     "mdvsfa": "rivals.mdvsfa:MDvsFA",

@@ -8,9 +8,10 @@ from hydra import compose, initialize_config_dir
 from PIL import Image
 
 from faintsight.commands.config.compose import CONF
-from faintsight.models.fog import NETWORKS
+from faintsight.models import fog as detectors
 from tests.samples import TINY_FOG, scores, weights
 
+NETWORKS = [name for name in detectors.NETWORKS if name != "ready"]  # That one comes with its weights.
 SHORT = ("data.batch_size=2", "trainer.limit_val_batches=0", "trainer.limit_test_batches=1")
 
 

@@ -159,3 +159,10 @@ def test_stock_callbacks_and_tensorboard_work_on_two_ranks_and_across_a_resume(i
     (best,) = (tmp_path / "run/checkpoints").glob("epoch=*.ckpt")
     assert weights(best).keys() == weights(tmp_path / "run").keys()
     assert same(weights(tmp_path / "run/checkpoints/last.ckpt"), weights(tmp_path / "run"))
+
+
+def test_a_users_network_may_have_a_built_in_name_but_its_file_is_never_hidden(own):
+    network = {"model/acm": "{name: acm, target: 'own_parts:Listed'}"}
+    assert "Rename the file" in own(network, "model=acm", code=2).err
+    own({"model/mine": network["model/acm"]}, "model=mine", "output=run")
+    assert weights("run").keys() == {"weight", "bias"}

@@ -183,6 +183,7 @@ class Camera:
 
 def test_a_fast_camera_drops_frames_and_ctrl_c_keeps_the_rows(predict, monkeypatch):
     monkeypatch.setattr(cv2, "VideoCapture", Camera)
+    handler = signal.getsignal(signal.SIGINT)
     assert "camera 0 cannot be opened" in predict("source=0", code=2).err
     user = threading.Thread(target=lambda: (wait_for(lambda: rows_so_far() > 5), os.kill(os.getpid(), signal.SIGINT)))
     user.start()
@@ -193,7 +194,7 @@ def test_a_fast_camera_drops_frames_and_ctrl_c_keeps_the_rows(predict, monkeypat
     assert dropped >= int(rows[-1]["frame"]) + 1 - len(rows) > 0
     assert f"busy: {dropped}." in out
     assert len(list(read_frames(Path("found/overlays/stream.mp4")))) == len(rows) > 5
-    assert (Camera.opened, signal.getsignal(signal.SIGINT)) == ([], signal.default_int_handler)
+    assert (Camera.opened, signal.getsignal(signal.SIGINT)) == ([], handler)
     assert "already holds files" in predict("source=1", code=2).err
 
 

@@ -88,7 +88,7 @@ def test_distillation_matches_a_worked_case():
 
 
 def test_the_small_network_is_distilled_and_exported(cli, infrared, infrared_run, tmp_path):
-    overrides = [own for own in infrared if not own.startswith("model.")] + ["model=small", "model.widths=[8,8]"]
+    overrides = [own for own in infrared if not own.startswith("model.")] + ["model=small_unet", "model.widths=[8,8]"]
     taught = ["method=distillation", f"teacher.checkpoint={infrared_run}", "trainer.max_steps=60", "optim.lr=0.05"]
     cli(*overrides, *taught, "output=small")
     assert scores("small")["test/iou"] > 0.5

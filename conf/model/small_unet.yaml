@@ -3,9 +3,9 @@
 defaults:
   - override /method: supervised
   - override /loss: dice_focal
-  - override /optim: small
+  - override /optim: small_unet
 made_for: {model: infrared}
 model:
-  name: small
+  name: small_unet
   widths: [16, 32, 48, 48, 48]
   knee: 3.0
