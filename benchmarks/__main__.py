@@ -41,7 +41,7 @@ def main() -> None:
         for name in (name for name in names if name in pairs):
             work, baseline, ours = pairs[name]
             theirs, own = map(list, zip(*((baseline(), ours()) for _ in range(options.repeats)), strict=True))
-            if not all(map(math.isclose, theirs[0].figures or [], own[0].figures or [])):
+            if not all(map(math.isclose, theirs[0].figures or [], own[0].figures or [], strict=True)):
                 raise SystemExit(f"{name}: the two sides disagree.\n{theirs[0].figures}\n{own[0].figures}")
             (slow, first), (fast, second) = summary(theirs), summary(own)
             memory = " / ".join(f"{max(timing.peak_mb for timing in side):.0f}" for side in (theirs, own))

@@ -36,7 +36,8 @@ class Checks:
         self.scratch, self.small, self.on_gpu = scratch, small, pick_device().type == "cuda"
         infrared_demo.write_scenes(scratch / "infrared")
         fog_demo.write_scenes(scratch / "fog", {"train": 8, "val": 2, "test": 8} if small else fog_demo.COUNTS)
-        self.bench = Bench(*(scratch / name for name in ("infrared", "fog", "infrared-0", "fog-0")), scratch, 30, 0)
+        runs = scratch / "infrared-0", scratch / "fog-0"
+        self.bench = Bench(scratch / "infrared", scratch / "fog", *runs, scratch, 30, 0)
 
     def _score(self, task: str, run: Path) -> float:
         return float(json.loads((run / "metrics.json").read_text())[f"test/{HEADLINES[task]}"])

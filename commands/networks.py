@@ -47,7 +47,7 @@ def trained_predictor(cfg: WeightsConfig, device: torch.device, **defaults: Any)
     return predictor
 
 
-def new_predictor(cfg: RunConfig, data: "BaseDataModule", start: Path | None, resuming: bool) -> Predictor[Any]:
+def new_predictor(cfg: RunConfig, data: BaseDataModule, start: Path | None, resuming: bool) -> Predictor[Any]:
     """The network to train, with the weights of `start` or pretrained ones, unless a checkpoint will replace them."""
     _register_own_network(cfg)
     inference = data.inference_settings()

@@ -12,7 +12,7 @@ def usable_cores() -> int:
     """Under Slurm, in a container or as one of a sweep's jobs, that is fewer than the machine has."""
     if share := os.environ.get(CORES):
         return int(share)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 def keep_freed_memory() -> None:

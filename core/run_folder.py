@@ -37,13 +37,13 @@ class RunFolder:
         self.scores_file = path / "metrics.json"
 
     @classmethod
-    def holding(cls, path: Path) -> "RunFolder | None":
+    def holding(cls, path: Path) -> RunFolder | None:
         """The run that `path` is, or whose weights or checkpoint it is."""
         above = [path.parent.parent if path.parent.name == "checkpoints" else path.parent] if path.is_file() else []
         return next((run for run in map(cls, (path, *above)) if run.started), None)
 
     @classmethod
-    def reported_below(cls, folder: Path) -> list["RunFolder"]:
+    def reported_below(cls, folder: Path) -> list[RunFolder]:
         """The finished runs at any depth, in the order in which they ended. Teachers have no report."""
         runs = (cls(path.parent) for path in folder.rglob(cls(folder).scores_file.name))
         reported = (run for run in runs if run.started and run.report_file.exists())

@@ -17,7 +17,7 @@ TIMEOUT_SECONDS = 5.0  # of silence, after which a connection counts as lost
 PAUSE_SECONDS = 0.5  # between two attempts to connect
 
 
-def _camera_frames(index: int) -> Generator[tuple[np.ndarray, float | None], None, None]:
+def _camera_frames(index: int) -> Generator[tuple[np.ndarray, float | None]]:
     import cv2
 
     camera = cv2.VideoCapture(index)
@@ -59,7 +59,7 @@ class Stream:
         """End the frames. A signal handler or another thread may call this."""
         self._stopped = True
 
-    def __iter__(self) -> Generator[Frame, None, None]:
+    def __iter__(self) -> Generator[Frame]:
         reader = threading.Thread(target=self._read, daemon=True)
         reader.start()
         try:
@@ -93,7 +93,7 @@ class Stream:
         except Exception as error:  # It is raised again where the frames are taken.
             self._error = error
 
-    def _connect(self) -> Generator[tuple[np.ndarray, float | None], None, None]:
+    def _connect(self) -> Generator[tuple[np.ndarray, float | None]]:
         """Frames, with their times if they are a recording's. A live source only ends by a ConnectionError."""
         if self._source.isdecimal():
             return _camera_frames(int(self._source))

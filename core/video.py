@@ -127,7 +127,7 @@ def video_frames(path: Path) -> Iterator[tuple[np.ndarray, float]]:
         ) from error
 
 
-def url_frames(url: str, name: str, timeout: float) -> Generator[tuple[np.ndarray, float | None], None, None]:
+def url_frames(url: str, name: str, timeout: float) -> Generator[tuple[np.ndarray, float | None]]:
     """One connection's frames: a recording's with their seconds, and a live stream's without.
 
     Args:

@@ -60,7 +60,7 @@ class Manifest:
 
     @classmethod
     @contextmanager
-    def cached(cls, root: Path) -> Iterator["Manifest"]:
+    def cached(cls, root: Path) -> Iterator[Manifest]:
         """The manifest of the folder `root`. Other ranks and jobs wait until the block ends, and then use its work."""
         name = hashlib.sha256(os.fsencode(root.resolve())).hexdigest()[:24]
         path, manifest = cache_folder() / "manifests" / f"{name}.json.zlib", cls()

@@ -38,7 +38,7 @@ class Source(NamedTuple):
     name: str  # the path below the source, for tables
     stem: str  # a relative path without a suffix that no other source has, for the files that are written
     signature: str  # differs once the file, or its stem, has changed
-    frames: tuple["Source", ...] = ()  # of a folder that is one sequence
+    frames: tuple[Source, ...] = ()  # of a folder that is one sequence
 
     @property
     def is_video(self) -> bool:

@@ -114,7 +114,9 @@ class DetectionMetrics(PerImageMetric):
             rows[np.argsort(rows[:, 6], kind="stable")],
             np.bincount(rows[:, 6].astype(int), minlength=self.classes).cumsum(),
         )
-        curves = [average_precision(own[:, 5], own[:, 7], count) for own, count in zip(by_class, objects, strict=False)]
+        curves = [
+            average_precision(own[:, 5], own[:, 7], int(count)) for own, count in zip(by_class, objects, strict=False)
+        ]
         class_map50 = np.array([area for area, _ in curves])
         results = {
             "map50": _mean(class_map50, (0,)),

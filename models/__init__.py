@@ -30,7 +30,7 @@ def weights_path(text: str | os.PathLike[str]) -> Path:
     return path.expanduser().absolute()
 
 
-def load(checkpoint: str | os.PathLike[str] = SHIPPED, device: str | None = None, **inference: Any) -> "Predictor[Any]":
+def load(checkpoint: str | os.PathLike[str] = SHIPPED, device: str | None = None, **inference: Any) -> Predictor[Any]:
     """Load a model. Call it with an array or a path to get a mask and targets, or boxes.
 
     Args:
@@ -46,7 +46,7 @@ def load(checkpoint: str | os.PathLike[str] = SHIPPED, device: str | None = None
     return load_predictor(weights_path(checkpoint), device or pick_device(), inference)
 
 
-def track(frames: "Iterable[np.ndarray | Frame]", model: "Predictor[Any] | None" = None) -> "Iterator[Tracked]":
+def track(frames: Iterable[np.ndarray | Frame], model: Predictor[Any] | None = None) -> Iterator[Tracked]:
     """Yield each frame's targets or boxes with their tracks, before the next frame is taken.
 
     Args:
@@ -73,7 +73,7 @@ def create_model(
     pretrained: bool | str | os.PathLike[str] = False,
     inference: Mapping[str, Any] | None = None,
     **arguments: Any,
-) -> "Predictor[Any]":
+) -> Predictor[Any]:
     """A network to train, with its pre- and post-processing.
 
     Args:

@@ -71,7 +71,7 @@ class Document:
     tables: list[Table] = field(default_factory=list)
     pictures: list[Picture] = field(default_factory=list)
 
-    def include(self, part: "Document", label: str) -> None:
+    def include(self, part: Document, label: str) -> None:
         """Append another document's tables and pictures, with a label in front of their names if there is one."""
         title, file = (f"{label}: ", f"{label}_") if label else ("", "")
         self.tables += [replace(table, title=title + table.title) for table in part.tables]

@@ -28,7 +28,7 @@ GPU_CHUNK = 16
 
 def in_order[T](
     work: Callable[[list[T]], list[Any]], items: Iterable[T], workers: int, chunk_size: int
-) -> Generator[Any, None, None]:
+) -> Generator[Any]:
     """The results of `work` on chunks of the items. The workers share torch's threads.
 
     On a CPU that is faster than all cores on one small image.
@@ -103,7 +103,7 @@ class Pipeline:
                 self.folder.commit(source)
         return errors
 
-    def _tracked(self, frames: Iterable[Frame], live: bool = False) -> Generator[tuple[Frame, Tracked], None, None]:
+    def _tracked(self, frames: Iterable[Frame], live: bool = False) -> Generator[tuple[Frame, Tracked]]:
         """Each frame with its result. Live frames are not read ahead, so that none waits."""
         sequence = follower(self.predictor, self.files.min_score)
 

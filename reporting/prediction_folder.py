@@ -129,7 +129,7 @@ class PredictionFolder:
         sources: Sequence[Source],
         others: Sequence[str],
         tables: Mapping[str, Layout],
-    ) -> Iterator["PredictionFolder"]:
+    ) -> Iterator[PredictionFolder]:
         """Begin here, or go on after the last finished input. Any other prediction, and a second process, is refused.
 
         Args:

@@ -31,7 +31,7 @@ class RunWandbLogger(WandbLogger):
     @classmethod
     def start(
         cls, settings: WandbSettings, folder: RunFolder, config: Mapping[str, Any], history: History
-    ) -> "RunWandbLogger | None":
+    ) -> RunWandbLogger | None:
         """Open the run. Offline, W&B cannot append, so a broken start's files give way to a replay of its history."""
         if settings.mode == "disabled":
             return None

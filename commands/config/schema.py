@@ -68,7 +68,7 @@ class TrainerConfig(Settings):
         return device_indices(self.accelerator, self.devices)
 
     @property
-    def device(self) -> "torch.device":
+    def device(self) -> torch.device:
         """This rank's."""
         from faintsight.core.devices import local_rank, pick_device
 

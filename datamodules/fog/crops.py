@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from torch import Tensor
@@ -103,15 +104,16 @@ class FogCrops(TrainingSet):
         if pool and pool.labelled and rng.random() < pool.share:
             photos = [self._pseudo_labelled(pool, rng) for _ in range(parts)]
         else:
-            others = [self.entries[index] for index in rng.integers(len(self.entries), size=parts - 1)]
+            others = [self.entries[index] for index in rng.integers(len(self.entries), size=parts - 1).tolist()]
             photos = [self._photo(own, rng) for own in (entry, *others)]
         views = make_views(photos, self.settings, self.required)
         if rng.random() >= self.settings.photometric:
             return views
         seed = int(rng.integers(1 << 31))
         worn = {"foggy": True, "clear": not self.foggy_labels, "high": False}
-        present = {name: image for name in worn if (image := getattr(views, name)) is not None}
-        return views._replace(**{name: self.photometric(image, seed, worn[name]) for name, image in present.items()})
+        images: dict[str, Any] = {name: getattr(views, name) for name in worn}
+        images |= {name: self.photometric(own, seed, worn[name]) for name, own in images.items() if own is not None}
+        return views._replace(**images)
 
     def labelled_batch(self, drawn: Sequence[tuple[Entry, np.random.Generator]]) -> FogBatch:
         return collate([self._sample(entry, rng) for entry, rng in drawn])._replace(foggy_labels=self.foggy_labels)

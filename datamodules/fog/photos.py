@@ -21,7 +21,7 @@ class Placement(NamedTuple):
     origin: np.ndarray  # of its top left corner
     region: np.ndarray  # xyxy of the part of the canvas that it may fill
 
-    def doubled(self, window: np.ndarray) -> "Placement":
+    def doubled(self, window: np.ndarray) -> Placement:
         """On a canvas that starts at `window` and has twice the resolution."""
         return Placement(2 * self.size, self.flip, 2 * (self.origin - window), 2 * (self.region - np.tile(window, 2)))
 
@@ -53,7 +53,7 @@ class Photo(NamedTuple):
     fog: Fog | None = None  # that the foggy view still has to get
 
     @classmethod
-    def of(cls, clear: np.ndarray, foggy: np.ndarray, truth: Boxes) -> "Photo":
+    def of(cls, clear: np.ndarray, foggy: np.ndarray, truth: Boxes) -> Photo:
         return cls(
             clear.shape[1::-1], lambda view, longest: shrunk(clear if view == "clear" else foggy, longest), truth
         )

@@ -93,7 +93,8 @@ def survey(pixels: np.ndarray) -> Survey:
     plain = plain._replace(flat=bool(4 * np.count_nonzero((levels > 0) & (highest > levels)) < len(marked)))
     if not bright.any() or not (dim := (levels > 0) & ~bright).any():
         return plain
-    count, objects, stats, _ = cv2.connectedComponentsWithStats((levels > 0).view(np.uint8), connectivity=8)
+    count, numbers, stats, _ = cv2.connectedComponentsWithStats((levels > 0).view(np.uint8), connectivity=8)
+    objects = np.asarray(numbers, np.int32)
     is_apart = (np.bincount(objects[bright], minlength=count) == 0) & (stats[:, cv2.CC_STAT_AREA] >= 4)
     return plain._replace(
         dim=int(dim.sum()),

@@ -1,7 +1,7 @@
 """From a colour image to its boxes: scale, pad, run, suppress, map back."""
 
 from collections.abc import Sequence
-from itertools import chain, islice
+from itertools import batched, chain, islice
 from typing import Annotated, Any, Literal, Self
 
 import cv2
@@ -91,7 +91,7 @@ class Detector(Predictor[Detections]):
         photos = [to_rgb(image, self.settings.stretch) for image in images]
         plans = [tiles(photo.shape[1], photo.shape[0], self.settings.tile) for photo in photos]
         views = ((photo, tile) for photo, plan in zip(photos, plans, strict=True) for tile in plan)
-        found = chain.from_iterable(map(self._predict_views, iter(lambda: list(islice(views, VIEWS)), [])))
+        found = chain.from_iterable(map(self._predict_views, batched(views, VIEWS, strict=False)))
         return [
             self._merged(list(islice(found, len(plan))), plan, *photo.shape[1::-1]) if plan[1:] else next(found)
             for photo, plan in zip(photos, plans, strict=True)

@@ -1,8 +1,8 @@
 """From a transformers detector on the Hugging Face hub, or in a folder, to a weights file of ours."""
 
-import functools
 import hashlib
 import json
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -79,20 +79,13 @@ def converted(folder: Path) -> tuple[Card, dict[str, Tensor]]:
     return card, {f"detector.{name}": tensor for name, tensor in detector.state_dict().items()}
 
 
-@functools.cache
-def _transformers_version() -> str:
-    from importlib.metadata import version
-
-    return version("transformers")
-
-
 def ready_weights(path: Path) -> Path:
     """The weights file in our cache for `hf:OWNER/NAME` or a transformers folder. It is written on first use."""
     from faintsight.models.weights import save_weights
 
     folder = path if path.is_dir() else _downloaded(path.as_posix().removeprefix(HUB))
     files = [(str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns) for file in sorted(folder.iterdir())]
-    name = hashlib.sha256(ascii([files, _transformers_version(), Path(__file__).read_bytes()]).encode()).hexdigest()
+    name = hashlib.sha256(ascii([files, version("transformers"), Path(__file__).read_bytes()]).encode()).hexdigest()
     if not (file := cache_folder() / "detectors" / f"{name[:24]}.safetensors").exists():
         save_weights(file, *converted(folder))
     return file

@@ -63,7 +63,7 @@ class PairedTexture(nn.Module):
             near = F.max_pool2d(sure, 3, 1, 1) + BACKGROUND
             terms["maps"].append(((low - high).square().mean(1) * near).sum() / near.sum())
         count = torch.stack(objects).sum().clamp(min=1)
-        shares = {"maps": len(self.adapters), "scores": count, "boxes": count}
+        shares: dict[str, Tensor | int] = {"maps": len(self.adapters), "scores": count, "boxes": count}
         return {f"paired_{name}": torch.stack(own).sum() / shares[name] for name, own in terms.items()}, low, high
 
 

@@ -176,7 +176,7 @@ class Segmenter(Predictor[Segmentation]):
         frames = [scene.standardised() for scene in scenes]
         maps = self._tiled(frames)
         if self.settings.polarity == "both":
-            maps = list(map(either_polarity, frames, maps, self._tiled([-frame for frame in frames])))
+            maps = list(map(either_polarity, frames, maps, self._tiled([-frame for frame in frames]), strict=True))
         results = []
         for image, scene, frame, own in zip(images, scenes, frames, maps, strict=True):
             if own.shape != image.shape[:2]:

@@ -85,7 +85,7 @@ class Row:
     def deviation(self, key: str) -> float | None:
         return statistics.stdev(values.values()) if len(values := self.scores(key)) > 1 else None
 
-    def difference(self, baseline: "Row", key: str) -> tuple[float | None, float | None]:
+    def difference(self, baseline: Row, key: str) -> tuple[float | None, float | None]:
         """The mean difference over the seeds that both have, and the half-width of its 95% t-interval."""
         other = baseline.scores(key)
         pairs = [value - other[seed] for seed, value in self.scores(key).items() if seed in other]

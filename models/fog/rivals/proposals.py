@@ -40,7 +40,7 @@ class AnchorOutputs(NamedTuple):
     def level_sizes(self) -> list[int]:
         return [math.prod(shape) for shape in self.level_shapes]
 
-    def of_images(self, images: slice) -> "AnchorOutputs":
+    def of_images(self, images: slice) -> AnchorOutputs:
         return self._replace(logits=self.logits[images], deltas=self.deltas[images])
 
 
