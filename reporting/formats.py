@@ -57,9 +57,10 @@ def markdown(table: Table) -> str:
 
 def finish_run(folder: RunFolder, scores: dict[str, float], document: Document) -> None:
     """Write the report and then, as the sign of a finished run, its scores."""
-    table = score_table(scores)
-    document.tables.insert(0, table)
+    tables = [score_table(scores)] if scores else []
+    document.tables[:0] = tables
     page = write_page(document, folder.path)
     folder.finish(scores)
-    print_table(table)
+    for table in tables:
+        print_table(table)
     log.info("Files:  %s\nReport: %s", shell_path(folder.path), shell_path(page))

@@ -10,11 +10,12 @@ from pydantic import Field, NonNegativeFloat
 from faintsight.core.settings import Fraction, ProperFraction, Settings
 from faintsight.datamodules.infrared.generated import add_faults, add_targets
 from faintsight.models.infrared.blobs import mask_blobs
+from faintsight.models.infrared.frames import Scene
 from faintsight.models.infrared.tiles import pad_to
 
 
 class LabelledFrame(NamedTuple):
-    frame: np.ndarray  # (H, W) float32, standardised
+    scene: Scene  # Only the part that a crop shows is ever standardised.
     mask: np.ndarray  # (H, W) bool
     targets: np.ndarray  # (N, 4) xyxy
     false_alarms: np.ndarray = np.zeros((0, 2), int)  # (M, 2) xy
@@ -51,7 +52,10 @@ class Augmenter:
     def __call__(self, labelled: LabelledFrame, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """A float32 crop and its uint8 mask, both (size, size)."""
         settings, size = self.settings, self.settings.size
-        frame, mask = (labelled.frame, labelled.mask.view(np.uint8)) if settings.resize else self.crop(labelled, rng)
+        if settings.resize:
+            frame, mask = labelled.scene.standardised(), labelled.mask.view(np.uint8)
+        else:
+            frame, mask = self.crop(labelled, rng)
         if frame.shape != (size, size):
             frame, mask = cv2.resize(frame, (size, size), interpolation=cv2.INTER_CUBIC), resize_mask(mask, size, size)
         self.flips.set_random_seed(int(rng.integers(1 << 32)))
@@ -66,11 +70,10 @@ class Augmenter:
         return frame, mask
 
     def crop(self, labelled: LabelledFrame, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        frame, mask, targets, false_alarms = labelled
+        scene, mask, targets, false_alarms = labelled
         zoom = (1 + self.settings.zoom) ** rng.uniform(-1, 1) if rng.random() < 0.5 else 1.0
         side = round(self.settings.size * zoom)
-        frame, mask = pad_to(frame, side, side), pad_to(mask.view(np.uint8), side, side)
-        room = np.array(frame.shape[::-1]) - side
+        room = (np.array(mask.shape[::-1]) - side).clip(0)
         centre = None
         if len(targets) and rng.random() < self.settings.on_target:
             box = targets[rng.integers(len(targets))]
@@ -82,4 +85,5 @@ class Augmenter:
         else:
             corner = (centre - rng.integers(side // 16, side - side // 16, 2)).clip(0, room)
         window = np.s_[corner[1] : corner[1] + side, corner[0] : corner[0] + side]
-        return frame[window], mask[window]
+        frame = scene._replace(pixels=scene.pixels[window]).standardised()
+        return pad_to(frame, side, side), pad_to(mask[window].view(np.uint8), side, side)

@@ -63,7 +63,7 @@ class InfraredCrops(TrainingSet):
         frame = cv2.normalize(scene.pixels, np.empty(0), 0, 1, cv2.NORM_MINMAX, cv2.CV_32F).clip(0, 1)
         frame, mask = apply_transforms(self.transforms, frame, mask, int(rng.integers(1 << 32)))
         mask = np.ascontiguousarray(mask > 0)
-        return LabelledFrame(self.inference.measured(frame).standardised(), mask, mask_blobs(mask).boxes)
+        return LabelledFrame(self.inference.measured(frame), mask, mask_blobs(mask).boxes)
 
     def _crop(
         self, scene: Scene, mask: np.ndarray, targets: np.ndarray, false_alarms: np.ndarray, rng: np.random.Generator
@@ -72,7 +72,7 @@ class InfraredCrops(TrainingSet):
         mask, corner = mask[scene.window], np.array([span.start for span in scene.window[::-1]])
         if self.transforms:
             return self.augmenter(self._transformed(scene, mask, rng), rng)
-        labelled = LabelledFrame(scene.standardised(), mask, targets - np.tile(corner, 2), false_alarms - corner)
+        labelled = LabelledFrame(scene, mask, targets - np.tile(corner, 2), false_alarms - corner)
         return self.augmenter(labelled, rng)
 
     def labelled_batch(self, drawn: Sequence[tuple[Entry, np.random.Generator]]) -> SegBatch:

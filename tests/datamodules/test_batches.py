@@ -19,6 +19,7 @@ from faintsight.datamodules.infrared.datamodule import InfraredDataModule
 from faintsight.datamodules.sampling import EvaluationBatches, TrainingBatches
 from faintsight.models.fog.transfer import targets_in_windows
 from faintsight.models.infrared.blobs import mask_blobs
+from faintsight.models.infrared.frames import Scene
 from tests.samples import fog_batch, frame, write_pairs
 
 
@@ -107,7 +108,8 @@ def test_a_crops_mask_stays_on_its_target(seed, height, width):
     mask = frame(seed, height, width)[1] > 0
     augmenter = Augmenter(AugmentSettings(size=64, on_target=1, zoom=0.3))
     image, cropped = augmenter(
-        LabelledFrame(mask.astype(np.float32), mask, mask_blobs(mask).boxes), np.random.default_rng(seed)
+        LabelledFrame(Scene(mask.astype(np.float32), np.s_[:, :], 0, 0, 1), mask, mask_blobs(mask).boxes),
+        np.random.default_rng(seed),
     )
     assert image.shape == cropped.shape == (64, 64)
     assert image[cropped > 0].min() > 0.3
