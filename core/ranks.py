@@ -32,6 +32,7 @@ def as_rank(work: Callable[[], None], own_device: Callable[[], torch.device]) ->
     work()
     dist.barrier(patient)
     dist.destroy_process_group()
+    patient_group.cache_clear()
 
 
 def _spawned(own: int, ranks: int, address: tuple[str, int], threads: int, *job: Any) -> None:

@@ -26,7 +26,7 @@ class DiskCache:
     def __init__(self, expected: Iterable[tuple[str, int]], megabytes: int) -> None:
         self.folder, self.kept = cache_folder() / "images", set[str]()
         with suppress(OSError):  # A cache that cannot be used costs only time.
-            self.folder.mkdir(parents=True, exist_ok=True)
+            self.folder.mkdir(0o700, parents=True, exist_ok=True)
             present = {entry.name.removesuffix(".npy"): entry.stat() for entry in os.scandir(self.folder)}
             disk, used = shutil.disk_usage(self.folder), sum(status.st_size for status in present.values())
             room = min(megabytes << 20, used + disk.free - SPARED_SHARE * disk.total)

@@ -1,5 +1,6 @@
 """Self-training: a teacher labels foggy photos, and the student learns from augmented crops of them."""
 
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from faintsight.lightning_modules.supervised import SupervisedModule
 from faintsight.lightning_modules.teaching import TrainedTeacher
 from faintsight.models.fog.classes import matched_detector
 from faintsight.models.predictor import Predictor
-from faintsight.models.weights import CARD_KEY, load_predictor, parse_card
+from faintsight.models.weights import load_predictor, read_card
 
 CHUNK = 8  # photos that are labelled at a time
 
@@ -54,6 +55,9 @@ class SelfTrainingModule(SupervisedModule):
         self.views = RequiredViews(unlabelled=unlabelled)
         self.pool: PseudoLabels | None = None
         self.rounds_done = 0
+        if checkpoint:
+            (card := read_card(checkpoint)).refuse_another(checkpoint, "fog", None)
+            predictor.card = predictor.card.with_trained_images(card.trained_on)
 
     @classmethod
     def config_arguments(cls, config: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -71,10 +75,18 @@ class SelfTrainingModule(SupervisedModule):
         assert self.pool is not None
         if self.checkpoint and not self.pool.labelled:
             teacher = load_predictor(self.checkpoint, self.device, {})
-            teacher.card.refuse_another(self.checkpoint, "fog", None)
             renamed = self.trainer.datamodule.main.settings.renamed  # type: ignore[attr-defined]
             self._label(matched_detector(teacher, self.predictor.card.classes, renamed))
-            self.predictor.card = self.predictor.card.with_trained_images(teacher.card.trained_on)
+
+    def on_train_start(self) -> None:
+        super().on_train_start()
+        epoch = math.ceil(self.trainer.num_training_batches / self.batches_per_update)
+        first_round = epoch * max(math.ceil(self.burn_in * self.total_updates / epoch), 1)
+        if not self.checkpoint and first_round >= self.total_updates:
+            raise UserError(
+                f"Photos are labelled between epochs of {epoch} updates, and no epoch would begin after "
+                "method.burn_in. Lower that, train for longer, or give a teacher.checkpoint."
+            )
 
     def on_train_epoch_end(self) -> None:
         progress = (self.global_step / self.total_updates - self.burn_in) / (1 - self.burn_in)
@@ -82,10 +94,6 @@ class SelfTrainingModule(SupervisedModule):
             self.rounds_done = int(progress * self.rounds) + 1
             self.share_buffers()
             self._label(self.predictor.frozen_copy(self.inference_weights()))
-
-    def on_train_end(self) -> None:
-        if self.pool and not self.pool.labelled:
-            raise UserError("No epoch ended after method.burn_in, so no photo was learnt from. Train for longer.")
 
     def _label(self, teacher: Predictor[Any]) -> None:
         """Each rank labels its share of the photos."""
@@ -108,5 +116,3 @@ class SelfTrainingModule(SupervisedModule):
         if self.pool:
             self.pool.table.copy_(checkpoint["pseudo_labels"]["table"])
             self.rounds_done = checkpoint["pseudo_labels"]["rounds"]
-            taught = parse_card(checkpoint[CARD_KEY], Path()).trained_on
-            self.predictor.card = self.predictor.card.with_trained_images(taught)

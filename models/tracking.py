@@ -1,6 +1,7 @@
 """Linking detections over frames by their distance from where each track is expected.
 
-Trackers that match by box overlap lose a target of a few pixels as soon as it moves by its own width.
+Trackers that match by box overlap lose a target of a few pixels as soon as it moves by its own width. Norfair
+matches by distance, but needs NumPy 1.
 """
 
 from collections import deque

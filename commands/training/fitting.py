@@ -57,10 +57,10 @@ class Fit:
         data.limits = {"val": cfg.trainer.limit_val_batches, "test": cfg.trainer.limit_test_batches}
         self.validates = bool(data.val_dataloader())
         predictor = new_predictor(cfg, data, self.start, self.resuming)
-        refuse_trained_images(() if cfg.allow_trained_images else predictor.card.trained_on, data)
         torch.manual_seed(cfg.seed)
         learns = any(True for _ in predictor.parameters())
         self.module = make_module(cfg, predictor, data) if learns else EvaluationModule(predictor)
+        refuse_trained_images(() if cfg.allow_trained_images else predictor.card.trained_on, data)
         self.callbacks = own_callbacks(cfg)
         masks = [source.has_masks for source in data.sources.values() if source.splits["val"] and self.validates]
         self.objective = cfg.objective

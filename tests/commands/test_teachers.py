@@ -47,6 +47,7 @@ def test_self_training_under_its_own_average_resumes_to_the_same_weights(cli, fo
         "augment.varied_fog=0.5",
         "trainer.limit_test_batches=0",
     ]
+    assert "no epoch would begin" in cli(*overrides, "method.burn_in=0.9", code=2).err
     cli(*overrides, "output=unbroken")
     assert len(read_weights(tmp_path / "unbroken")[0].trained_on) == 8 + 3
     with monkeypatch.context() as patch:
@@ -90,6 +91,14 @@ def test_distillation_matches_a_worked_case():
 def test_the_small_network_is_distilled_and_exported(cli, infrared, infrared_run, tmp_path):
     overrides = [own for own in infrared if not own.startswith("model.")] + ["model=small_unet", "model.widths=[8,8]"]
     taught = ["method=distillation", f"teacher.checkpoint={infrared_run}", "trainer.max_steps=60", "optim.lr=0.05"]
+    swapped = cli(
+        *overrides,
+        *taught,
+        "data.test_list=" + str(infrared_run / "splits/train.txt"),
+        "data.train_list=" + str(infrared_run / "splits/test.txt"),
+        code=2,
+    )
+    assert "were trained on" in swapped.err
     cli(*overrides, *taught, "output=small")
     assert scores("small")["test/iou"] > 0.5
     cli("command=export", "checkpoint=small", "output=exported")
