@@ -18,7 +18,7 @@ from filelock import FileLock, Timeout
 
 from faintsight.core.errors import UserError, log
 from faintsight.core.files import atomic, cache_folder
-from faintsight.core.host import usable_cores
+from faintsight.core.host import collecting_garbage, usable_cores
 
 PROGRESS_SECONDS = 5.0
 Files = tuple[Path, ...]
@@ -103,7 +103,8 @@ class Manifest:
             except UserError as error:
                 faults[key] = error
 
-        with ThreadPoolExecutor(min(usable_cores(), 16)) as pool:
+        # Decoders leave cycles that hold pixels.
+        with collecting_garbage(bool(new)), ThreadPoolExecutor(min(usable_cores(), 16)) as pool:
             last_told = time.monotonic()
             try:
                 for done, _ in enumerate(pool.map(read_one, new), 1):

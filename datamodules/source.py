@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, NonNegativeInt
 
 from faintsight.core.errors import DataFaults, UserError
 from faintsight.core.files import fitting_in_memory
+from faintsight.core.host import collecting_garbage
 from faintsight.core.settings import Settings
 from faintsight.datamodules.cache import Expected, ImageCache
 from faintsight.datamodules.groups import assign_groups, match_groups
@@ -27,7 +28,9 @@ class ClassSettings(Settings):
 
     def renamed(self, name: str) -> str | None:
         """What `rename` makes of a class's name, in any letter case."""
-        return next((new for old, new in (self.rename or {}).items() if comparable(old) == comparable(name)), name)
+        if not self.rename:
+            return name
+        return next((new for old, new in self.rename.items() if comparable(old) == comparable(name)), name)
 
 
 class SourceSettings(SplitSettings, ClassSettings):
@@ -101,6 +104,7 @@ class Source[R: Record](ABC):
     def obtain(self) -> None:
         """Put the dataset at its root, for datasets that can be downloaded or generated."""
 
+    @collecting_garbage(False)
     def read(self, wanted: Sequence[str] = SPLITS, recorded: Mapping[str, Sequence[str]] | None = None) -> None:
         """Fill `splits` with the wanted ones.
 

@@ -162,8 +162,8 @@ class FogSource(Source[BoxRecord]):
             )
         boxes, kept, clipped = clean_boxes(stated, width, height)
         truth = to_boxes(objects, boxes, self.labels)
-        record.truth, record.size = Boxes(*(part[kept] for part in truth)), (width, height)
-        record.digest, record.clipped, record.dropped = digest, int(clipped.sum()), int((~kept).sum())
+        record.truth, record.size = truth if kept.all() else Boxes(*(part[kept] for part in truth)), (width, height)
+        record.digest, record.clipped, record.dropped = digest, sum(clipped.tolist()), kept.tolist().count(False)
 
     def review(self) -> None:
         if self.settings.drop_empty:

@@ -105,7 +105,7 @@ def stated_boxes(
         )
     objects = [own._replace(name=new) for own in record.objects if (new := renamed(own.name))]
     boxes = np.array([labelled.box for labelled in objects], float).reshape(-1, 4)
-    return objects, boxes * ([width, height] * 2 if record.relative else 1)
+    return objects, boxes * ([width, height] * 2) if record.relative else boxes
 
 
 def warn_of_mended_boxes(records: Iterable[BoxRecord]) -> None:
@@ -120,7 +120,7 @@ def warn_of_mended_boxes(records: Iterable[BoxRecord]) -> None:
 def clean_boxes(boxes: np.ndarray, width: int, height: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """(N, 4) boxes clipped to the frame, which of them still have an area, and which of those changed."""
     boxes = boxes.round(2)
-    clipped = boxes.clip(0, [width, height] * 2)
+    clipped = np.minimum(np.maximum(boxes, 0), (width, height, width, height))
     kept = np.isfinite(boxes).all(1) & (clipped[:, 2:] > clipped[:, :2]).all(1)
     return clipped, kept, kept & (clipped != boxes).any(1)
 
@@ -132,5 +132,5 @@ def to_boxes(objects: list[Labelled], boxes: np.ndarray, labels: dict[str, int])
         boxes,
         np.array([labels[comparable(labelled.name)] for labelled in objects], np.int64),
         np.array([labelled.ignored for labelled in objects], bool),
-        np.array([labelled.area or area for labelled, area in zip(objects, areas, strict=True)], float),
+        np.array([labelled.area or area for labelled, area in zip(objects, areas.tolist(), strict=True)], float),
     )
