@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -19,13 +20,17 @@ _UNUSED_LABEL = "N/A"  # COCO numbers its 80 classes up to 90.
 
 
 def _downloaded(name: str) -> Path:
-    from huggingface_hub import snapshot_download, try_to_load_from_cache
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub.errors import RemoteEntryNotFoundError
 
     try:
         if isinstance(cached := try_to_load_from_cache(name, "model.safetensors"), str):
             return Path(cached).parent
         log.info("Downloading the detector %s from huggingface.co into that hub's cache.", name)
-        return Path(snapshot_download(name, allow_patterns=[CONFIG, PROCESSOR, "model.safetensors"]))
+        commit = Path(hf_hub_download(name, CONFIG)).parent.name
+        with suppress(RemoteEntryNotFoundError):
+            hf_hub_download(name, PROCESSOR, revision=commit)
+        return Path(hf_hub_download(name, "model.safetensors", revision=commit)).parent
     except Exception as error:  # The hub's client and its transport each raise kinds of their own.
         raise UserError(
             f"{name} could not be downloaded from the Hugging Face hub ({type(error).__name__}). Check the name; or "
