@@ -143,4 +143,4 @@ def fine_tuned(values: Values) -> Values:
     merged = over_stored(
         stored, values, (key for key in keys if key.startswith("model.") and key != "model.pretrained")
     )
-    return updated(merged, {"teacher.start_student": False}) if values.get("teacher") else merged
+    return updated(merged, {"teacher.start_student": False}) if lookup(values, "teacher.start_student") else merged

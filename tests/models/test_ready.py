@@ -82,7 +82,8 @@ def test_a_ready_detector_tests_fine_tunes_and_teaches(cli, detr, fog, fog_root,
     assert {own["category_id"] for own in json.loads((tmp_path / "tested/detections.json").read_text())} == {1, 2}
 
     short = [override for override in fog if not override.startswith(("model.", "teacher."))]
-    cli(*short, data[1], f"checkpoint={detr}", "output=tuned")
+    adapting = ["method=self_training", "data.foggy_labels=false", "method.threshold=0.1"]  # as its own teacher
+    cli(*short, *adapting, data[1], f"checkpoint={detr}", "output=tuned")
     card, before, after = read_weights(tmp_path / "tuned")[0], weights(detr), weights("tuned")
     assert (card.classes, card.arguments["outputs"]) == (["car", "person", "sign"], [[1], [2], [4]])
     assert 0 < max((after[name] - tensor).abs().max() for name, tensor in before.items()) < 1e-3
