@@ -82,6 +82,8 @@ def test_the_shipped_model_needs_no_checkpoint(cli, tmp_path):
     ((row,), (target,)) = table("found/targets.csv"), load()(image).targets
     assert (float(row["x"]), float(row["y"]), target.x, target.y) == pytest.approx((180, 70) * 2, abs=0.7)
     assert sum(path.stat().st_size for path in SHIPPED.parent.iterdir()) < 8e6
+    (fast,) = load("shipped_fast")(image).targets
+    assert (fast.x, fast.y) == pytest.approx((180, 70), abs=0.7)
 
 
 def test_predicting_does_not_wait_for_training_libraries_to_load():
@@ -92,3 +94,8 @@ def test_predicting_does_not_wait_for_training_libraries_to_load():
 def test_the_shipped_model_scores_as_its_card_says(cli, real_data):
     cli("command=test", "checkpoint=shipped", "data=sirst", f"data.root={real_data}/sirst", "output=scored")
     assert (scores("scored")["test/iou"], scores("scored")["test/pd"]) == pytest.approx((0.710, 0.991), abs=0.001)
+
+
+def test_the_real_time_model_scores_as_its_card_says(cli, real_data):
+    cli("command=test", "checkpoint=shipped_fast", "data=sirst", f"data.root={real_data}/sirst", "output=scored")
+    assert (scores("scored")["test/iou"], scores("scored")["test/pd"]) == pytest.approx((0.662, 0.991), abs=0.001)
