@@ -60,7 +60,7 @@ class Photo(NamedTuple):
 
     def paint(self, canvas: np.ndarray, view: View, place: Placement, longest: int) -> None:
         start = np.maximum(place.region[:2], place.origin).clip(0)
-        end = np.minimum(np.minimum(place.region[2:], place.origin + place.size), canvas.shape[1::-1])
+        end = np.minimum(place.region[2:], place.origin + place.size).clip(max=canvas.shape[1::-1])
         if (end > start).all():
             part = _sampled(self.pixels(view, longest), place, start, end)
             if view == "foggy" and self.fog:

@@ -120,7 +120,8 @@ def warn_of_mended_boxes(records: Iterable[BoxRecord]) -> None:
 def clean_boxes(boxes: np.ndarray, width: int, height: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """(N, 4) boxes clipped to the frame, which of them still have an area, and which of those changed."""
     boxes = boxes.round(2)
-    clipped = np.minimum(np.maximum(boxes, 0), (width, height, width, height))
+    positive = np.maximum(boxes, 0)
+    clipped = np.minimum(positive, (width, height, width, height))
     kept = np.isfinite(boxes).all(1) & (clipped[:, 2:] > clipped[:, :2]).all(1)
     return clipped, kept, kept & (clipped != boxes).any(1)
 

@@ -47,7 +47,10 @@ def _opaque(pixels: np.ndarray) -> np.ndarray:
 def levels_of(pixels: np.ndarray) -> np.ndarray:
     """A mask as (H, W) levels: its brightest channel, and 0 where it is transparent."""
     shown = _opaque(pixels)
-    return shown if shown.ndim == 2 else np.maximum(np.maximum(shown[..., 0], shown[..., 1]), shown[..., 2])
+    if shown.ndim == 2:
+        return shown
+    brighter = np.maximum(shown[..., 0], shown[..., 1])  # mypy takes minutes over nested ufuncs.
+    return np.maximum(brighter, shown[..., 2])
 
 
 def _value(stored: Any) -> Value:
