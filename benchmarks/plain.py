@@ -39,11 +39,13 @@ class Batches(Dataset[Any]):
         return self.crops[[(0, position, position % len(self.crops)) for position in positions]]
 
 
+def loader(crops: Any, size: int, steps: int) -> DataLoader[Any]:
+    return DataLoader(Batches(crops, size, steps), batch_size=None, num_workers=1, multiprocessing_context="fork")
+
+
 def timed_loop(crops: Any, size: int, steps: int, step: Callable[[Any], float]) -> float:
     """Seconds per step, after the warm-up."""
-    for number, batch in enumerate(
-        DataLoader(Batches(crops, size, steps), batch_size=None, num_workers=1, multiprocessing_context="fork")
-    ):
+    for number, batch in enumerate(loader(crops, size, steps)):
         step(batch)
         if number + 1 == WARM_UP_STEPS:
             started = time.perf_counter()
@@ -154,9 +156,7 @@ def train_dnanet(root: str, lists: str, seconds: float) -> float:
     crops, loss, optimiser = data.training_set(RequiredViews()), SoftIoU(), torch.optim.Adam(network.parameters(), 5e-4)
     epoch, deadline = len(crops) // 16 + 1, time.perf_counter() + seconds
     schedule = torch.optim.lr_scheduler.MultiStepLR(optimiser, [200 * epoch, 300 * epoch], 0.1)
-    for batch in DataLoader(
-        Batches(crops, 16, 400 * epoch), batch_size=None, num_workers=1, multiprocessing_context="fork"
-    ):
+    for batch in loader(crops, 16, 400 * epoch):
         descend(optimiser, sum(loss(network(batch.images.to(DEVICE)), batch.targets.to(DEVICE)).values()))
         schedule.step()
         if time.perf_counter() > deadline:

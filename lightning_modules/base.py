@@ -26,6 +26,8 @@ from faintsight.models.losses import Loss
 from faintsight.models.predictor import Predictor
 from faintsight.models.weights import CARD_KEY, INFERENCE_WEIGHTS, save_weights
 
+_ENDLESS = 1 << 40
+
 
 class Teacher(NamedTuple):
     """A detector that a method needs before it starts. It is trained as a supervised run like the student's."""
@@ -117,11 +119,14 @@ class BaseModule(EvaluationModule):
         return self.trainer.accumulate_grad_batches
 
     @property
+    def updates_per_epoch(self) -> int:
+        """Until the training loader is made, an epoch counts as endless."""
+        return math.ceil(min(self.trainer.num_training_batches, _ENDLESS) / self.batches_per_update)
+
+    @property
     def total_updates(self) -> int:
-        """The run's length. Until the training loader is made, one in epochs counts as endless."""
-        trainer, endless = self.trainer, 1 << 40
-        per_epoch = math.ceil(min(trainer.num_training_batches, endless) / self.batches_per_update)
-        limits = (trainer.max_steps, per_epoch * (trainer.max_epochs or -1), endless)
+        """The run's length."""
+        limits = (self.trainer.max_steps, self.updates_per_epoch * (self.trainer.max_epochs or -1), _ENDLESS)
         return int(min(limit for limit in limits if limit >= 0))
 
     def scheduled(self, optimiser: torch.optim.Optimizer) -> dict[str, Any]:

@@ -80,7 +80,7 @@ class SelfTrainingModule(SupervisedModule):
 
     def on_train_start(self) -> None:
         super().on_train_start()
-        epoch = math.ceil(self.trainer.num_training_batches / self.batches_per_update)
+        epoch = self.updates_per_epoch
         first_round = epoch * max(math.ceil(self.burn_in * self.total_updates / epoch), 1)
         if not self.checkpoint and first_round >= self.total_updates:
             raise UserError(
