@@ -14,7 +14,7 @@ from faintsight.metrics import HEADLINES
 NETWORK_PATHS = ("target", "_target_")
 LENGTHS = ("trainer.max_steps", "trainer.max_epochs")
 _FREE_ON_RESUME = (
-    *(*INCIDENTAL, "command", "trainer.accelerator", "teacher.checkpoint"),
+    *(*INCIDENTAL, "command", "trainer.accelerator"),
     *("data.root", "data.unlabelled", "data.format", "data.mask_values", "data.mask_threshold"),  # Hashes guard these.
 )
 _OF_THIS_COMMAND = ("output", "sweep_folder", "resume", "trainer.max_time")
