@@ -28,12 +28,13 @@ def measures(bench: Bench) -> dict[str, tuple[str, Callable[[], str]]]:
 
     def traffic() -> str:
         """A ring of two ranks sends twice what it averages. Two lengths cancel what starting and ending send."""
-        sent, unscored = [], ("trainer.limit_val_batches=0", "trainer.limit_test_batches=0", "teachers=algorithm1")
+        sent, unscored = [], ("trainer.limit_val_batches=0", "trainer.limit_test_batches=0")
+        teachers = ("teacher.clear_length=0.1", "teacher.high_length=0.1")  # one update each, at both lengths
         for updates in (2, 6):
             before, folder = loopback_bytes(), bench.folder()
             ranks = ("trainer.accelerator=cpu", "trainer.devices=2", "trainer.accumulate_grad_batches=2")
             lengths = (f"trainer.max_steps={updates}", "data.batch_size=2", f"output={folder}")
-            timed("run.py", *bench.fog_overrides, *unscored, *ranks, *lengths)
+            timed("run.py", *bench.fog_overrides, *unscored, *teachers, *ranks, *lengths)
             sent.append(loopback_bytes() - before)
         size = sum(tensor.nbytes for tensor in read_weights(folder)[1].values())
         return f"{(sent[1] - sent[0]) / 4 / 2 / size:.2f} times the network"

@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from torch import Tensor
 
+UNSEARCHED = -2  # in place of the false alarms of a training frame that the last search for them did not reach
 MIN_VISIBLE = 0.25  # An object of which a crop shows less becomes an ignored region.
 
 

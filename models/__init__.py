@@ -1,5 +1,7 @@
 """Networks, losses and weights in plain PyTorch. `load`, `track` and `create_model` are the library interface."""
 
+from __future__ import annotations  # `inspect.signature` would otherwise look up the names imported for checking only
+
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path

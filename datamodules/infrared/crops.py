@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from faintsight.core.batches import Boxes, SegBatch
+from faintsight.core.batches import UNSEARCHED, Boxes, SegBatch
 from faintsight.datamodules.datasets import Entry, TrainingSet
 from faintsight.datamodules.infrared.augment import Augmenter, LabelledFrame
 from faintsight.datamodules.infrared.growing import grow_mask
@@ -16,6 +16,8 @@ from faintsight.datamodules.transforms import apply_transforms
 from faintsight.models.infrared.blobs import mask_blobs
 from faintsight.models.infrared.frames import Scene
 from faintsight.models.infrared.segmenter import SegmenterSettings
+
+REDRAWN = 0.25  # share of the draws of unsearched frames that go to one with false alarms instead
 
 
 def _stack(crops: Sequence[np.ndarray]) -> Tensor:
@@ -27,7 +29,7 @@ class InfraredCrops(TrainingSet):
     """Crops of frames that are standardised as `inference` says.
 
     Attributes:
-        false_alarms: (frames, N, 2) xy of places to crop at, or -1.
+        false_alarms: (frames, N, 2) xy of places to crop at, or negative.
     """
 
     augmenter: Augmenter
@@ -75,10 +77,18 @@ class InfraredCrops(TrainingSet):
         labelled = LabelledFrame(scene, mask, targets - np.tile(corner, 2), false_alarms - corner)
         return self.augmenter(labelled, rng)
 
+    def _row(self, entry: Entry, rng: np.random.Generator) -> int:
+        row = self._rows[id(entry[1])]
+        if self.false_alarms is None or self.false_alarms[row, 0, 0] != UNSEARCHED or rng.random() >= REDRAWN:
+            return row
+        known = np.flatnonzero(self.false_alarms.numpy()[:, 0, 0] >= 0)
+        return int(rng.choice(known)) if len(known) else row
+
     def labelled_batch(self, drawn: Sequence[tuple[Entry, np.random.Generator]]) -> SegBatch:
         crops = []
-        for (source, record), rng in drawn:
-            row, (frame, mask) = self._rows[id(record)], self.frame_and_mask((source, record))
+        for entry, rng in drawn:
+            source, record = self.entries[row := self._row(entry, rng)]
+            frame, mask = self.frame_and_mask((source, record))
             places = np.zeros((0, 2), int) if self.false_alarms is None else self.false_alarms[row].numpy()
             crops.append(self._crop(self._scene(row, frame), mask, record.targets, places[places[:, 0] >= 0], rng))
         return SegBatch(_stack([frame for frame, _ in crops]), _stack([mask for _, mask in crops]))

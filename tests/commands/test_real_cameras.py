@@ -1,8 +1,13 @@
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 
+from faintsight.callbacks.hard_crops import CHUNK
+from faintsight.core.batches import UNSEARCHED, RequiredViews
+from faintsight.datamodules.infrared.crops import REDRAWN
+from faintsight.datamodules.infrared.datamodule import InfraredDataModule
 from faintsight.models import load
 from tests.samples import frame, same, save, scores, weights, write_pairs
 
@@ -44,3 +49,21 @@ def test_hard_crops_and_generated_content_resume_exactly_with_any_workers(cli, i
     assert not Path("run/metrics.json").exists()
     cli("resume=run", "data.workers=1")
     assert same(weights("run"), weights("unbroken"))
+
+
+def test_hard_crops_search_a_sample_where_no_epoch_ends(cli, infrared, monkeypatch, tmp_path):
+    monkeypatch.setattr("faintsight.callbacks.hard_crops.DOUBT", np.array([0.001], np.float32))
+    write_pairs(tmp_path / "many", range(60))
+    data = ["data.root=many", "data.val_fraction=0", "data.test_fraction=0.1", "trainer.limit_test_batches=0"]
+    cli(*infrared, *data, "data.batch_size=2", "trainer.max_steps=6", "callbacks=[hard_crops]", "output=run")
+    state = torch.load("run/checkpoints/last.ckpt")["callbacks"]["HardCrops"]
+    assert state["done"] == 2
+    assert len(state["places"]) > CHUNK == (state["places"][:, 0, 0] != UNSEARCHED).sum()
+
+    module = InfraredDataModule("many", val_fraction=0, test_fraction=0.1, augment={"size": 64})
+    module.read()
+    module.false_alarms = torch.full_like(state["places"], UNSEARCHED)
+    module.false_alarms[7] = 20
+    crops = module.training_set(RequiredViews())
+    rows = [crops._row(crops.entries[3], np.random.default_rng(seed)) for seed in range(400)]
+    assert set(rows) == {3, 7} and rows.count(7) / 400 == pytest.approx(REDRAWN, abs=0.06)

@@ -1,10 +1,11 @@
 """docs/python.md, with small networks and few updates."""
 
+import inspect
 import re
 
 import pytest
 
-from faintsight.models import load
+from faintsight.models import create_model, load, track
 from tests.samples import ROOT
 
 SMALLER = {
@@ -34,3 +35,8 @@ def test_a_script_fits_tests_and_saves_without_hydra(script, task, cli, tmp_path
     assert {key: float(value) for key, value in trainer.callback_metrics.items()} == pytest.approx(module.scores)
     assert f"test/{'iou' if task == 'infrared' else 'map50'}" in module.scores
     assert set(load(f"{task}.safetensors").card.trained_on) == data.digests("train")
+
+
+def test_the_library_interface_shows_its_signatures():
+    first = [next(iter(inspect.signature(own).parameters)) for own in (load, track, create_model)]
+    assert first == ["checkpoint", "frames", "network"]
