@@ -19,6 +19,13 @@ _LAST_NUMBER = re.compile(r"(\d+)\D*$")
 Objects = dict[int, list[Labelled]]  # by frame, counted from 1
 
 
+def _rows(path: Path) -> list[str]:
+    """The lines that hold anything, with commas between cells, however a spreadsheet has saved them."""
+    lines = (line.replace('"', "") for line in read_lines(path))
+    lines = (line.replace(",", ".").replace(";", ",") if ";" in line else line for line in lines)
+    return [line for line in lines if line.strip(", ")]
+
+
 def _row(line: str, names: Sequence[str]) -> tuple[int, Labelled]:
     values = [float(cell) for cell in (line.rstrip(", ").split(",") if "," in line else line.split())]
     frame, _, left, top, width, height, *rest = values
@@ -36,7 +43,7 @@ def _read_objects(path: Path, inventory: Inventory) -> Objects:
     if (listed := path.with_name("labels.txt")) != path and listed.is_file():  # CVAT's names of the classes
         inventory.consulted.add(listed)
         names = read_lines(listed)
-    for line in read_lines(path):
+    for line in _rows(path):
         try:
             frame, labelled = _row(line, names)
         except ValueError as error:
@@ -51,7 +58,7 @@ def _read_objects(path: Path, inventory: Inventory) -> Objects:
 def _starts_as_mot(path: Path) -> bool | None:
     """None for an empty file. Boxes of YOLO's may have six numbers too, but no commas."""
     with suppress(ValueError, UserError):
-        lines = read_lines(path)
+        lines = _rows(path)
         return ("," in lines[0] and bool(_row(lines[0], ()))) if lines else None
     return False
 

@@ -119,6 +119,14 @@ def test_frames_may_be_numbered_from_anywhere(tmp_path, numbers):
     assert len({read_infrared(root).fingerprint("train") for root in (usual, other)}) == 1
 
 
+@pytest.mark.parametrize(
+    "rows", ["2;1;5.5;6;4;4", "2;1;5,5;6;4;4;;", '"2","1","5.5","6","4","4"', ",,,,,\r\n2,1,5.5,6,4,4\r\n;;;;;"]
+)
+def test_rows_may_be_saved_by_a_spreadsheet(tmp_path, rows):
+    source = read_infrared(write(write_folders(tmp_path, "ab"), {"b/gt/gt.txt": rows, "test.txt": "b"}))
+    assert [own.truth.boxes.tolist() for own in source.splits["test"]] == [[], [[4.5, 5, 8.5, 9]], [], []]
+
+
 def test_rows_may_be_ignored_or_dropped_and_frames_without_one_are_empty(tmp_path):
     rows = "1,1,5,5,4,4,0,1,1\n2,1,5,5,4,4,1,2,1\n2,2,9,9,4,4,1,1,1\n"
     write(write_folders(tmp_path, "ab"), {"b/gt/gt.txt": rows, "b/gt/labels.txt": "drone\nbird", "test.txt": "b"})
