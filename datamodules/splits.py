@@ -81,6 +81,10 @@ def _given[R: Record](
         splits["test"], origins["test"] = splits.pop("val"), origins.pop("val")
     if "train" in chosen and "val" not in chosen:
         splits.pop("val", None)  # The dataset's own list belongs to another division.
+    if "test" in chosen and "val" not in chosen:  # The user may test on the dataset's validation list.
+        tested = {record.key for record in splits["test"]}
+        if left := [record for record in splits.pop("val", ()) if record.key not in tested]:
+            splits["val"] = left
     if "train" not in splits:
         taken = {record.key for part in splits.values() for record in part}
         division.add("train", [record for record in records if record.key not in taken], "the remaining images")

@@ -25,6 +25,13 @@ def listed(tmp_path):
     return tmp_path
 
 
+def test_the_validation_list_can_be_the_test_list(listed):
+    splits = read_infrared(listed, test_list=listed / "val.txt").splits
+    found = {split: [record.image.stem for record in records] for split, records in splits.items()}
+    assert found["test"] == ["c"]
+    assert len(found["val"]) == 1 and sorted(found["train"] + found["val"]) == ["a", "b"]
+
+
 @pytest.mark.parametrize(
     ("images", "masks", "folder", "lists"),
     [
