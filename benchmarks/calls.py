@@ -21,6 +21,7 @@ from faintsight.datamodules.infrared.masks import read_mask
 from faintsight.metrics.detection import DetectionMetrics, coco_truth
 from faintsight.metrics.infrared import InfraredMetrics
 from faintsight.models import create_model, load
+from faintsight.models.weights import read_card
 from faintsight.reporting.predictions import coco_results
 
 Work = Callable[[], Any]
@@ -99,10 +100,11 @@ def detect(ours: bool, checkpoint: str, root: str, batch: int) -> Work:
     """Boxes for 96 decoded images, which ours is given `batch` at a time."""
     images = [read_image(path) for path in list_files(Path(root), IMAGE_SUFFIXES)[:96]]
     model: Any = load(checkpoint) if ours else plain.loaded(checkpoint)
+    size = read_card(Path(checkpoint)).inference["size"]
 
     def predict() -> None:
         for start in range(0, len(images), batch if ours else 1):
-            model.predict(images[start : start + batch]) if ours else plain.detect(model, images[start])
+            model.predict(images[start : start + batch]) if ours else plain.detect(model, images[start], size)
 
     predict()
     return predict

@@ -108,7 +108,7 @@ def train_fog(root: str, steps: int, ablation: str = "none", score: bool = False
 
     seconds = timed_loop(data.training_set(RequiredViews(clear=guided)), 8, steps, step)
     for scene in data.main.splits["val"] + data.main.splits["test"] if score else []:
-        detect(student.eval(), data.main.load(scene)[0])
+        detect(student.eval(), data.main.load(scene)[0], FOG_VIEWS["size"])
     return seconds
 
 
@@ -120,10 +120,10 @@ def loaded(checkpoint: str) -> nn.Module:
 
 
 @torch.no_grad()
-def detect(network: nn.Module, image: np.ndarray) -> np.ndarray:
+def detect(network: nn.Module, image: np.ndarray, size: int) -> np.ndarray:
     from torchvision.ops import batched_nms
 
-    scale = FOG_VIEWS["size"] / max(image.shape[:2])
+    scale = size / max(image.shape[:2])
     small = Image.fromarray(image).resize((round(image.shape[1] * scale), round(image.shape[0] * scale)))
     inputs = torch.from_numpy(np.array(small)).permute(2, 0, 1)[None].float().contiguous().to(DEVICE)
     boxes, scores = network(nn.functional.pad(inputs, (0, -small.width % 32, 0, -small.height % 32), value=114))
